@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import accumulate
 
-from ahocorasick_rs import AhoCorasick, Implementation
+from ahocorasick import Automaton
 
 from repair.explain.phrases import Letters, Pattern, Phrase, fragments, letters_of
 from repair.explain.signature import signatures
@@ -25,6 +25,21 @@ _FACTS = Pattern(
 _XID = re.compile(r"Xid(?: \([^()\n]{1,40}\))?[ :]{1,3}([0-9]{1,3})")
 
 
+class _Search:
+    """Finds which of many strings a text holds, in one pass."""
+
+    def __init__(self, strings: Iterable[str]) -> None:
+        self._automaton = Automaton()
+        for string in strings:
+            self._automaton.add_word(string, string)
+        self._automaton.make_automaton()
+
+    def found_in(self, text: str) -> set[str]:
+        if not self._automaton:  # one without strings refuses to search
+            return set()
+        return {string for _, string in self._automaton.iter(text)}
+
+
 class Prefilter:
     """Looks for the fragments of all patterns in one pass, and then only for the phrases that those allow."""
 
@@ -34,7 +49,7 @@ class Prefilter:
         options = {option for pattern in patterns for choice in pattern.choices for option in choice}
         every = {fragment for option in options for fragment in fragments(option)}
         self._short = {fragment for fragment in every if len(fragment) < _SHORTEST_FRAGMENT and fragment.isascii()}
-        self._search = AhoCorasick(sorted(every - self._short), store_patterns=True, implementation=Implementation.DFA)
+        self._search = _Search(every - self._short)
         self._patterns_by_fragment: dict[str, list[Pattern]] = {}
         for pattern in patterns:
             for fragment in _anchors(pattern):
@@ -54,13 +69,13 @@ class Prefilter:
         return "\n".join(lines[number] for number in sorted(kept) if number < len(lines))
 
     def _possible_phrases(self, letters: str) -> set[Phrase]:
-        held = self._short.union(self._search.find_matches_as_strings(letters, overlapping=True))
+        held = self._short | self._search.found_in(letters)
         patterns = {pattern for fragment in held for pattern in self._patterns_by_fragment.get(fragment, ())}
         phrases = {phrase for pattern in patterns for phrase in pattern.phrases(held.__contains__)}
         # The fragments may lie far apart. A second pass looks for the parts that they join into.
         every = {part.letters for phrase in phrases for part in phrase}
-        parts = [part for part in every if len(part) >= _SHORTEST_FRAGMENT]
-        absent = set(parts).difference(AhoCorasick(parts).find_matches_as_strings(letters, overlapping=True))
+        parts = {part for part in every if len(part) >= _SHORTEST_FRAGMENT}
+        absent = parts - _Search(parts).found_in(letters)
         return {phrase for phrase in phrases if absent.isdisjoint(part.letters for part in phrase)}
 
 
