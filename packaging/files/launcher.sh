@@ -1,16 +1,23 @@
 #!/bin/sh
+{ trap 'echo "stackfix: This file is damaged or incomplete. Copy it again." >&2; exit 3' 0; }
 # stackfix @VERSION@, with its own Python and Ansible. Run it with --help, or with --licenses.
 # These lines are followed by a .tar.gz, which the first run unpacks into a private directory.
+# The trap speaks if the shell meets the file's end early. Braces make a cut within a command a syntax error.
 
 if [ "${1-}" != --print-unpacked-copy ]; then
     # A shell of its own, so that the caller's variables, functions and PATH neither reach it nor are changed by it.
     stackfix_copy=$(/usr/bin/env -i PATH=/usr/bin:/bin /bin/sh -- "$0" --print-unpacked-copy \
-        "${XDG_CACHE_HOME-}" "${HOME:+$HOME/.cache}" "${XDG_RUNTIME_DIR-}" "${TMPDIR-}" </dev/null) || exit 3
+        "${XDG_CACHE_HOME-}" "${HOME:+$HOME/.cache}" "${XDG_RUNTIME_DIR-}" "${TMPDIR-}" </dev/null) ||
+        { trap - 0 && exit 3; }
+    trap - 0
     unset PYTHONEXECUTABLE __PYVENV_LAUNCHER__ # they say where Python's library is, even under -I
     exec "$stackfix_copy/bin/stackfix-python" -I -B "$stackfix_copy/lib/start.py" "$0" "$@"
 fi
 
+{
+trap - 0
 digest=@SHA256@
+file_bytes=@FILE_BYTES@
 header_lines=@LINES@
 unpacked_kb=@KILOBYTES@
 # What stays free for the repair itself.
@@ -70,9 +77,21 @@ listing() (
     cd "$1" && find bin lib ! -type d -printf '%p %s %T@ %m\n' | cksum
 )
 
+# Print the same of the directories, which change when a file comes or goes, and of the programs and their libraries.
+outline() (
+    # shellcheck disable=SC2046
+    cd "$1" && find $(cat directories) bin/* lib/lib* -maxdepth 0 -printf '%p %s %T@ %m\n' | cksum
+)
+
+# Look at every file once in each boot, since a crash can leave some empty. After that the outline is enough.
 is_intact() {
-    [ -x "$store/$name/bin/stackfix-python" ] && read -r recorded <"$store/$name/listing" &&
-        [ "$(listing "$store/$name")" = "$recorded" ]
+    copy=$store/$name
+    [ -x "$copy/bin/stackfix-python" ] || return
+    read -r boot </proc/sys/kernel/random/boot_id
+    state="$boot $(outline "$copy")"
+    [ -n "$boot" ] && read -r recorded <"$copy/checked" && [ "$state" = "$recorded" ] && return
+    read -r recorded <"$copy/listing" && [ "$(listing "$copy")" = "$recorded" ] || return
+    [ ! -s "$copy/directories" ] || echo "$state" >"$copy/checked" || true
 } 2>/dev/null
 
 use_store() {
@@ -117,17 +136,21 @@ unpack() (
     rm trial
     said=$(archive | gzip -d | extract 2>&1) || fail "unpacking failed: $(echo "$said" | head -n 1)"
     bin/stackfix-python -I -S -c '' 2>/dev/null || fail "its Python does not start; it needs glibc 2.17 or later"
-    listing . >listing && true >used && mv "$store/partial" "$store/$name" || fail "cannot be written"
+    listing . >listing && find bin lib -type d >directories || fail "cannot be written"
+    true >used && mv "$store/partial" "$store/$name" || fail "cannot be written"
 )
 
-for place; do
-    if find_store "$place" && [ -d "$store/$name" ] && is_private && is_intact; then
-        use_store
-    fi
-done
+# A file that was cut short must not seem to work, only because this machine has unpacked a whole one.
+if [ "$(stat -L -c %s "$file" 2>/dev/null)" = "$file_bytes" ]; then
+    for place; do
+        if find_store "$place" && [ -d "$store/$name" ] && is_private && is_intact; then
+            use_store
+        fi
+    done
+fi
 
 [ "$(uname -sm)" = "Linux x86_64" ] || fail "This file is for Linux on x86_64. Here, install stackfix with pipx."
-for tool in cksum find flock gzip sha256sum; do
+for tool in cksum find flock gzip sha256sum stat; do
     command -v $tool >/dev/null || fail "The first run needs $tool, which is missing from /usr/bin."
 done
 [ "$(archive | sha256sum)" = "$digest  -" ] || fail "This file is damaged or incomplete. Copy it again."
@@ -150,3 +173,4 @@ else
 fi
 fail "There is no place to unpack this file.$reasons
 $advice"
+}
