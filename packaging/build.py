@@ -25,14 +25,19 @@ _TOOLS = {
     "rpm": ("micromamba", "strip", "rpmbuild"),
     "wheel": (),
 }
-_RUNTIME_RECIPE = ("common.py", "runtime.py", "binaries.py", "licenses.py", "constraints.txt", "files/certifi_core.py")
+_RUNTIME_RECIPE = (
+    *("common.py", "runtime.py", "binaries.py", "constraints.txt", "files/certifi_core.py"),
+    *("licenses.py", "license_sources.py", "crates.py"),
+)
 # Ansible loads the plugins among these, and they cannot be imported on their own.
 _IMPORT_EVERYTHING = """
-import importlib, pkgutil, ansible.cli.playbook, ansible_runner, repair, requests, solv, ssl, uv
+import importlib, pkgutil, ansible.cli.playbook, ansible_runner, repair, requests, solv, ssl, subprocess, uv
 for module in pkgutil.walk_packages(repair.__path__, "repair."):
     if not module.name.endswith(("__main__", "_plugin")):
         importlib.import_module(module.name)
-uv.find_uv_bin()
+subprocess.run([uv.find_uv_bin(), "--version"], check=True)
+from ansible.parsing.vault import VaultAES256, VaultSecret
+assert VaultAES256.decrypt(VaultAES256.encrypt(b"text", VaultSecret(b"key")), VaultSecret(b"key")) == b"text"
 """
 
 

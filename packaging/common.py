@@ -1,7 +1,9 @@
 """What the steps of the build share."""
 
+import json
 import subprocess
 from pathlib import Path
+from typing import Any
 
 HERE = Path(__file__).resolve().parent
 FILES = HERE / "files"
@@ -14,6 +16,9 @@ PREFIX = "/usr/lib/stackfix"
 INTERPRETER = "bin/stackfix-python"
 STDLIB = f"lib/python{PYTHON}"
 SITE = f"{STDLIB}/site-packages"
+CONDA_OPTIONS = ("--yes", "--no-pyc", "--override-channels", "--channel", "conda-forge")
+
+CondaPackage = dict[str, Any]
 
 
 def run(*command: object, env: dict[str, str] | None = None) -> str:
@@ -30,3 +35,9 @@ def write(path: Path, text: str, mode: int = 0o644) -> None:
     path.unlink(missing_ok=True)  # it may be a hard link into a cache
     path.write_text(text, encoding="utf-8")
     path.chmod(mode)
+
+
+def conda_packages(environment: Path) -> dict[str, CondaPackage]:
+    """Return conda's record of each package of an environment, by name."""
+    records = [json.loads(path.read_bytes()) for path in sorted(environment.glob("conda-meta/*.json"))]
+    return {record["name"]: record for record in records}

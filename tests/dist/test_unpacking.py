@@ -41,7 +41,7 @@ def remount(machine, options, *directories):
 def test_first_runs_at_once_share_one_copy_and_later_runs_leave_it_alone(machine):
     runs = [machine.start(f"./{FILE} --version", user="admin") for _ in range(3)]
     assert [run.wait().output for run in runs] == [VERSION_LINE] * 3
-    listing = f"find {STORE} ! -name used -printf '%p %i %C@\\n'"
+    listing = f"find {STORE} ! -name used ! -name checked ! -name '0.*' -printf '%p %i %C@\\n'"
     before = machine.run(listing).stdout
     admin(machine, f"./{FILE} plan --example")
     assert machine.run(listing).stdout == before
@@ -91,6 +91,15 @@ def test_a_damaged_copy_is_replaced(machine, damage):
     assert "to install" in admin(machine, f"./{FILE} plan --example cuda-swaps-driver").stdout
 
 
+def test_a_file_that_a_crash_left_empty_is_found_at_the_next_boot(machine):
+    place(machine)
+    place(machine)  # this one records the check
+    admin(
+        machine, f"cd {STORE}/*/; truncate -s 0 lib/python3*/__pycache__/argparse.*; sed -i 's/^[^ ]*/earlier/' checked"
+    )
+    assert admin(machine, f"./{FILE} --version").output == VERSION_LINE
+
+
 def test_other_versions_go_once_they_have_not_been_used_for_a_week(machine):
     admin(machine, f"umask 077; mkdir -p {STORE}/old {STORE}/recent; cd {STORE}; touch recent/used")
     admin(machine, f"touch -d '8 days ago' {STORE}/old/used")
@@ -98,7 +107,8 @@ def test_other_versions_go_once_they_have_not_been_used_for_a_week(machine):
     assert (machine.exists(f"{STORE}/old"), machine.exists(f"{STORE}/recent")) == (False, True)
 
 
-def test_an_incomplete_file_says_so(machine):
+def test_an_incomplete_file_says_so_even_beside_an_unpacked_copy(machine):
+    place(machine)
     refused = admin(machine, f"truncate -s 20M {FILE}; ./{FILE} --version", check=False)
     assert (refused.returncode, refused.output) == (3, "stackfix: This file is damaged or incomplete. Copy it again.\n")
 
@@ -162,5 +172,7 @@ def test_it_prints_the_licences_of_its_parts(machine):
     text = admin(machine, f"./{FILE} --licenses").stdout
     for words in ("ansible-core", "GNU GENERAL PUBLIC LICENSE", "PYTHON SOFTWARE FOUNDATION", "openssl", "libxml2"):
         assert words in text
-    for crate in ("aho-corasick", "asn1", "pyo3", "uv-resolver"):
+    for words in ("Mozilla Public License", "Rust Standard Library", "Kirill Simonov", "Jason Evans"):
+        assert words in text
+    for crate in ("aho-corasick", "asn1", "pyo3", "reqwest"):
         assert f"\n  {crate} " in text
