@@ -11,7 +11,7 @@ import signal
 import sys
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe, wait
 from typing import NoReturn, TypeVar
@@ -34,12 +34,19 @@ def within(seconds: float, work: Callable[[], T]) -> T:
     results, results_end = Pipe(duplex=False)
     output, output_end = os.pipe()
     sys.stdout.flush()
-    child = os.fork()
+    # Python drops the exception of a signal that arrives while it runs its own hooks after a fork.
+    blocked_before = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM))
+    try:
+        child = os.fork()
+    except OSError:
+        signal.pthread_sigmask(signal.SIG_SETMASK, blocked_before)
+        raise
     if not child:
-        _serve(work, seconds, results_end.fileno(), output_end)
+        _serve(work, seconds, results_end.fileno(), output_end, blocked_before)
     results_end.close()
     os.close(output_end)
     try:
+        signal.pthread_sigmask(signal.SIG_SETMASK, blocked_before)
         if not _has_answered(results, output, deadline):
             message = f"This machine gave no answer in {seconds:g} s. Look for a hung driver, or raise --timeout."
             raise StackfixError("timed-out", message)
@@ -55,11 +62,12 @@ def within(seconds: float, work: Callable[[], T]) -> T:
     return result
 
 
-def _serve(work: Callable[[], object], seconds: float, results: int, output: int) -> NoReturn:
+def _serve(work: Callable[[], object], seconds: float, results: int, output: int, blocked: Iterable[int]) -> NoReturn:
     try:
         os.setpgid(0, 0)
         signal.signal(signal.SIGINT, signal.default_int_handler)
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
         signal.setitimer(signal.ITIMER_REAL, seconds + 2 * GRACE)  # in case the parent is killed
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(output, 1)
