@@ -13,12 +13,19 @@ from repair.assess.upgrade_risk import upgrade_risks
 from repair.backends.base import Backend, CannotSimulate, Unsolvable
 from repair.backends.registry import backend_for
 from repair.checks import suite
+from repair.knowledge import components, gpus
 from repair.machine.kernels import read_other_modules
 from repair.machine.packages import Packages
 from repair.machine.reading import read_machine
 from repair.machine.snapshot import Snapshot
 from repair.machine.system import read_system
 from repair.model.findings import NotRun
+
+
+def prepare() -> None:
+    """Load what every assessment needs and no snapshot decides, for a caller that is waiting for one."""
+    gpus.identify(0)
+    components.matches("deb", "nvidia-driver")
 
 
 def assess(snapshot: Snapshot) -> Assessment:

@@ -12,8 +12,8 @@ from repair.knowledge.kernel_limits import KernelLimit, kernel_limit
 from repair.machine.model import Machine
 from repair.machine.packages import Packages
 from repair.model.findings import Finding
+from repair.model.package_change import Change
 from repair.model.remedy import Remedy
-from repair.model.steps import Change
 from repair.versions import ModuleFlavour, Version
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from typing import Generic, Protocol, TypeVar
 
 from repair.knowledge.components import PackageKind
 from repair.machine.packages import Classification, Packages
-from repair.model.steps import Change
+from repair.model.package_change import Change
 
 
 class PackageVersion(Protocol):

@@ -16,7 +16,6 @@ from repair.cli import surroundings
 from repair.host.scratch import has_writable_tmpdir
 from repair.model import program
 from repair.model.errors import EXIT_BAD_INPUT, StackfixError
-from repair.model.remedy import Remedy, stackfix
 
 TYPE_CHECKING = False  # importing typing would double the time that --help takes
 if TYPE_CHECKING:
@@ -65,6 +64,8 @@ EXIT_BROKEN_PIPE = 141
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
+        from repair.model.remedy import Remedy, stackfix
+
         see_help = Remedy("See", stackfix(*self.prog.split()[1:], "--help"))
         raise StackfixError("usage", f"{message[:1].upper()}{message[1:]}.", remedy=see_help)
 

@@ -13,11 +13,12 @@ import sys
 from repair.host.scratch import choose_tmpdir
 from repair.model import program
 from repair.model.errors import StackfixError
-from repair.model.remedy import HostCommand
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, TextIO
+
+    from repair.model.remedy import HostCommand
 
 _PATH_ARGUMENTS = (
     "binary", "env", "file", "html", "inventory", "output", "plan", "private_key", "prometheus", "snapshot",
@@ -113,6 +114,8 @@ def _reopened(descriptor: int, stream: TextIO | None) -> TextIO:
 
 def with_sudo(*argv: str) -> HostCommand:
     """Return a stackfix command for sudo, whose own PATH has neither pipx's directory nor a virtual environment."""
+    from repair.model.remedy import HostCommand
+
     path = program.bundle() or os.path.abspath(sys.argv[0])
     if path == "/usr/bin/stackfix":
         words = ["stackfix"]

@@ -7,7 +7,7 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,7 +15,6 @@ from typing import TYPE_CHECKING
 from repair.cli import hosts, lab
 from repair.cli.options import add_workload_argument
 from repair.cli.surroundings import with_sudo
-from repair.model.desired_state import DesiredState
 from repair.model.errors import StackfixError
 
 if TYPE_CHECKING:
@@ -77,11 +76,17 @@ def _verify(args: argparse.Namespace) -> VerifyResult:
 
 
 def _verify_hosts(args: argparse.Namespace) -> VerifyResult:
-    workloads = DesiredState(framework=tuple(dict.fromkeys(args.workloads))).workloads
+    workloads = _workloads(args.workloads) if args.workloads else ()
     with hosts.source(args) as source:
         from repair.workflows.verify import verify
 
         return verify(source, gpu_test=not args.no_gpu_test, environment=args.env, workloads=workloads)
+
+
+def _workloads(words: list[str]) -> Sequence[str]:
+    from repair.model.desired_state import DesiredState
+
+    return DesiredState(framework=tuple(dict.fromkeys(words))).workloads
 
 
 def _changed(args: argparse.Namespace, **values: object) -> argparse.Namespace:

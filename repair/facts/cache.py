@@ -38,7 +38,7 @@ def cached(name: str, patterns: Iterable[str], facts: str, work: Callable[[], tu
     path = _place(name)
     if path is None:
         return work()[0]
-    identities = [*_identities(_matching(patterns)), *_own_identities()]
+    identities = [*_identities(_matching(patterns)), *own_identities()]
     key = hashlib.sha256(ascii((sys.version, identities, facts)).encode()).digest()
     with suppress(OSError, KeyError):
         result: T = pickle.loads(_read(path, key))
@@ -113,7 +113,7 @@ def _identities(paths: Iterable[str]) -> Iterator[tuple[str, int, int, int, int]
 
 
 @cache
-def _own_identities() -> list[tuple[str, int, int, int, int]]:
+def own_identities() -> list[tuple[str, int, int, int, int]]:
     """Return the identities of stackfix's code and tables. The version does not change with a checkout's commits."""
     paths = []
     for directory, directories, names in os.walk(os.path.dirname(repair.__file__)):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from repair.model.errors import StackfixError
@@ -13,33 +13,34 @@ if TYPE_CHECKING:
     from repair.machine.snapshot import Snapshot
 
 
-def begin_snapshot() -> Callable[[], Snapshot]:
-    """Start the probe in the background. Return a function that waits for its snapshot."""
+def begin_snapshot() -> Callable[..., Snapshot]:
+    """Start the probe in the background. Return a function that waits for its snapshot.
+
+    That function may be given work to do meanwhile. It begins once the driver's state has been read.
+    """
     if sys.platform != "linux":
         raise StackfixError(
             "unsupported-system", "stackfix reads only Linux machines. Here, use --snapshot or --example."
         )
+    from repair.facts import cache
     from repair.facts.prefetch import prefetch
-
-    finish = prefetch(_probe)
-    from repair.machine.snapshot import Snapshot
-
-    return lambda: Snapshot.from_json(finish())
-
-
-def _probe() -> dict[str, Any]:
-    from repair.facts.cache import cached
     from repair.host import probe
 
-    return probe.take_snapshot(cached)
+    cache.own_identities()  # once, and not in each process
+    finish = probe.begin_snapshot(cache.cached, prefetch)
+    from repair.machine.snapshot import Snapshot
+
+    return lambda meanwhile=lambda: None: Snapshot.from_json(finish(meanwhile))
 
 
 def local_snapshot() -> Snapshot:
     return begin_snapshot()()
 
 
-def local_facts(snapshot: Snapshot, gpu_test: bool, gpu_health: bool, with_journal: bool) -> HostFacts:
-    """Add to this machine's snapshot what only a live host can give."""
+def local_facts(
+    snapshot: Snapshot, gpu_test: bool, gpu_health: Mapping[str, Any] | None, with_journal: bool
+) -> HostFacts:
+    """Add to this machine's snapshot what only a live host can give. `gpu_health` is a reading already taken."""
     from repair.facts.host_facts import HostFacts
     from repair.host.transaction import journal
 
@@ -48,7 +49,7 @@ def local_facts(snapshot: Snapshot, gpu_test: bool, gpu_health: bool, with_journ
         boot=journal.boot_id(),
         journal=journal.texts() if with_journal else {},
         gpu_test=_test_gpus if gpu_test else None,
-        gpu_health=_read_gpu_health if gpu_health or gpu_test else None,
+        gpu_health=(lambda: gpu_health) if gpu_health else None,
         refresh=_refresh,
     )
 
@@ -66,7 +67,7 @@ def _test_gpus() -> dict[str, Any]:
     return {**results, "containers": container_test.run_all(results["gpus"])}
 
 
-def _read_gpu_health() -> dict[str, Any]:
+def read_gpu_health() -> dict[str, Any]:
     from repair.host.gputest.health import read_health
 
     return read_health()

@@ -1,7 +1,8 @@
-"""Runs the probe in a child process, while this one imports the code that will judge it."""
+"""Runs a part of the probe in a child process, while this one imports the code that will judge it."""
 
 from __future__ import annotations
 
+import gc
 import marshal
 import os
 import threading
@@ -29,6 +30,7 @@ def prefetch(work: Callable[[], Any]) -> Callable[[], Any]:
         return work
     if not child:
         try:
+            gc.disable()  # it would touch, and so copy, the memory that the two processes share
             os.close(read_end)
             with open(write_end, "wb") as pipe:
                 pipe.write(marshal.dumps(work()))

@@ -4,18 +4,19 @@ import glob
 import hashlib
 import os
 import pwd
-import re
+
+from . import lazy_re
 
 # The driver's own scripts and triggers run these, so their failure is never someone else's matter.
-SERVES_THE_STACK = re.compile(r"dkms|libc-bin|initramfs-tools.*|dracut.*|kmod")
+SERVES_THE_STACK = lazy_re.compile(r"dkms|libc-bin|initramfs-tools.*|dracut.*|kmod")
 INFO = "/var/lib/dpkg/info"
 # nvidia-docker2 ships it, yet it is Docker's and the administrator's: see actions/docker_settings.py.
 DOCKER_SETTINGS = "/etc/docker/daemon.json"
-UNIT_FILE = re.compile(r"(?:/usr)?/lib/systemd/system/([^/]+\.(?:service|socket|timer|path))")
+UNIT_FILE = lazy_re.compile(r"(?:/usr)?/lib/systemd/system/([^/]+\.(?:service|socket|timer|path))")
 _HELPER_STATE = "/var/lib/systemd/deb-systemd-helper-"
-_ENABLED_BY_SCRIPT = re.compile(r"""deb-systemd-helper enable ['"]?([\w@.-]+)""")
-_UNIT_USER = re.compile(r"(?m)^(?:User=|ExecStart=.* (?:--user[ =]|-u ))([a-z_][\w-]*)")
-_CONFFILE = re.compile(r"(?m)^\s*(/.*) ([0-9a-f]{32})(?: [a-z-]+)*$")
+_ENABLED_BY_SCRIPT = lazy_re.compile(r"""deb-systemd-helper enable ['"]?([\w@.-]+)""")
+_UNIT_USER = lazy_re.compile(r"(?m)^(?:User=|ExecStart=.* (?:--user[ =]|-u ))([a-z_][\w-]*)")
+_CONFFILE = lazy_re.compile(r"(?m)^\s*(/.*) ([0-9a-f]{32})(?: [a-z-]+)*$")
 
 
 def info_path(package: str, member: str) -> str:

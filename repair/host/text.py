@@ -3,16 +3,18 @@
 import hashlib
 import re
 
-_ADDRESSES = re.compile(r'://[^\s"]+')
-_PORT = re.compile(r":[0-9]*$|\]$")
-_QUERY = re.compile(r"\?[^'\\]*")
-_LONG_DIRECTORY = re.compile(r"(?<=/)[A-Za-z0-9]{16,}(?![\w.-])")
-_SECRET_SETTING = re.compile(r"(?im)^([ \t]*(?:proxy_)?(?:password|username)[ \t]*=).*$")
+from . import lazy_re
+
+_ADDRESSES = lazy_re.compile(r'://[^\s"]+')
+_PORT = lazy_re.compile(r":[0-9]*$|\]$")
+_QUERY = lazy_re.compile(r"\?[^'\\]*")
+_LONG_DIRECTORY = lazy_re.compile(r"(?<=/)[A-Za-z0-9]{16,}(?![\w.-])")
+_SECRET_SETTING = lazy_re.compile(r"(?im)^([ \t]*(?:proxy_)?(?:password|username)[ \t]*=).*$")
 _FILE = r"""[^/\s'"]+\.(?:deb|rpm|xml)|(?:In)?Release|Packages[.a-z0-9]*"""
-_ADDRESS_PARTS = re.compile(r"""(://[^/\s]+/)([^\s'"]*?)(""" + _FILE + r"""|)(?=[\s'"]|$)""")
-_LIST_NAME = re.compile(r"(/var/lib/apt/lists/(?:partial/)?[^_/\s]+_)\S+_")
+_ADDRESS_PARTS = lazy_re.compile(r"""(://[^/\s]+/)([^\s'"]*?)(""" + _FILE + r"""|)(?=[\s'"]|$)""")
+_LIST_NAME = lazy_re.compile(r"(/var/lib/apt/lists/(?:partial/)?[^_/\s]+_)\S+_")
 _EXCERPT = "\n# an excerpt of "
-_OF_THE_WHOLE = re.compile(_EXCERPT + r"([0-9a-f]{64})\Z")
+_OF_THE_WHOLE = lazy_re.compile(_EXCERPT + r"([0-9a-f]{64})\Z")
 
 
 def decode(raw: bytes) -> str:

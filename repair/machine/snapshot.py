@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gzip
 import io
 import json
 import re
@@ -177,6 +176,8 @@ def _section(data: dict[str, Any], name: str, kind: type[T]) -> dict[str, T]:
 
 def load(path: Path) -> Snapshot:
     """Read a snapshot file: gzipped or not, in UTF-8 or as Windows saves it."""
+    import gzip
+
     try:
         with path.open("rb") as file:
             raw = file.read(MAX_BYTES + 1)
@@ -204,6 +205,8 @@ def save(snapshot: Snapshot, place: Path) -> Path:
 
     An existing file is replaced only if it is a snapshot, and only whole.
     """
+    import gzip
+
     from repair.machine import private_file, sharing
 
     path = place / (re.sub(r"[^\w-]", "_", snapshot.name) + ".json") if place.is_dir() else place

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from repair.model.codes import Code
-from repair.model.findings import Finding, Subject
-from repair.model.remedy import Remedy, paragraph
+TYPE_CHECKING = False  # every start imports this module, and few raise an error
+if TYPE_CHECKING:
+    from repair.model.codes import Code
+    from repair.model.findings import Finding, Subject
+    from repair.model.remedy import Remedy
 
 EXIT_BAD_INPUT = 3
 
@@ -13,6 +15,8 @@ class StackfixError(Exception):
     """Names a cause and what to do. `code` is stable and appears in JSON output."""
 
     def __init__(self, code: str, cause: str, exit_code: int = EXIT_BAD_INPUT, *, remedy: Remedy | None = None) -> None:
+        from repair.model.remedy import paragraph
+
         self.code = code
         self.cause = cause
         self.exit_code = exit_code

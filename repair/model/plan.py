@@ -9,9 +9,10 @@ from typing import Any, Literal
 from repair.model.codes import Code
 from repair.model.errors import ResolutionError
 from repair.model.findings import Finding, NotRun
+from repair.model.package_change import Change
 from repair.model.remedy import Remedy, paragraph
 from repair.model.stack import Stack
-from repair.model.steps import Change, ChangePackages, Step
+from repair.model.steps import ChangePackages, Step
 
 
 @dataclass(frozen=True)

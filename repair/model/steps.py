@@ -5,18 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import ClassVar
 
-
-@dataclass(frozen=True)
-class Change:
-    """One package in a transaction."""
-
-    name: str
-    """With ":arch" only for a foreign architecture."""
-    version: str
-    previous: str | None = None
-    """The version that an install replaces."""
-    download_bytes: int = 0
-    installed_bytes: int = 0
+from repair.model.package_change import Change
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,8 +11,8 @@ from repair.host.locations import KERNEL_GUARD_FILE, PIN_FILES
 from repair.knowledge.components import LIBRARIES, PackageKind
 from repair.machine.model import Machine
 from repair.model.desired_state import DesiredState
+from repair.model.package_change import Change
 from repair.model.steps import (
-    Change,
     ChangePackages,
     Download,
     EnsureModule,

@@ -7,11 +7,11 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from repair.host.locations import CDI_FILES, HOOK_PATTERN
+from repair.model.package_change import Change
 from repair.model.plan import Plan
 from repair.model.remedy import Remedy
 from repair.model.stack import Stack
 from repair.model.steps import (
-    Change,
     DisableLines,
     EditSettings,
     ExtendLines,

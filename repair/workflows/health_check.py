@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 from repair.assess.assessment import assess
@@ -52,8 +52,7 @@ def _check(seconds: float) -> Verdict:
     for step in health["steps"]:
         if step["outcome"] == "hung":
             return Verdict.by(gpu_health.hang_in(step))
-    facts = local.local_facts(local.local_snapshot(), gpu_test=False, gpu_health=False, with_journal=False)
-    facts = replace(facts, gpu_health=lambda: health)
+    facts = local.local_facts(local.local_snapshot(), gpu_test=False, gpu_health=health, with_journal=False)
     return verdict_on(Report.of(with_gpu_results(assess(facts.snapshot), facts), facts), lease.is_taken())
 
 

@@ -5,30 +5,32 @@ from __future__ import annotations
 import glob
 import hashlib
 import json
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from repair.facts import cache
 from repair.facts.host_facts import HostFacts
 from repair.knowledge import table
 from repair.machine.snapshot import Snapshot
-from repair.model.desired_state import DesiredState
 from repair.terminal import is_showing_tool_output
-from repair.workflows.gpu_results import with_gpu_results
+from repair.workflows.report import Report
 
 if TYPE_CHECKING:
     from repair.assess.result import Assessment
     from repair.backends import simulator
+    from repair.model.desired_state import DesiredState
     from repair.model.plan import Plan
     from repair.workloads.loader import Loader
 
 # An assessment holds a whole package database.
 KEPT_ASSESSMENTS = 16
-_ENTRY = "assessment"
+_ASSESSMENT, _REPORT = "assessment", "report"
 _SOLVER = "/usr/bin/apt-get"
+T = TypeVar("T")
 
 
 class PlanCache:
@@ -37,36 +39,56 @@ class PlanCache:
         self._simulations: simulator.Memory = {}
         self._assessments: dict[str, Assessment] = {}
         self._plans: dict[tuple[str, DesiredState], Plan] = {}
+        self._latest: tuple[Snapshot, str] | None = None
 
     def assess(self, facts: HostFacts) -> Assessment:
         """Run the checks on the host's snapshot."""
-        key = _digest(facts.snapshot)
+        key = self._digest(facts.snapshot)
         if key not in self._assessments:
             if len(self._assessments) >= KEPT_ASSESSMENTS:
                 oldest = next(iter(self._assessments))
                 del self._assessments[oldest]
-            self._assessments[key] = self._recall(facts, key) if self._is_local else self._assess(facts)
+
+            def work() -> tuple[Assessment, bool]:
+                assessment = self._assess(facts)
+                return assessment, assessment.is_complete
+
+            self._assessments[key] = self._recall(_ASSESSMENT, facts, None, work)
         assessment = self._assessments[key]
         return replace(assessment, machine=replace(assessment.machine, name=facts.name))
 
+    def report(self, facts: HostFacts) -> Report:
+        """Report on the host. Without a GPU test, the same readings as in an earlier run give that run's report."""
+        if not self._is_local or facts.gpu_test or not facts.gpu_health:
+            return Report.of(self.verify(facts), facts)
+
+        def work() -> tuple[Report, bool]:
+            assessment = self.verify(facts)
+            return Report.of(assessment, facts), assessment.is_complete
+
+        return self._recall(_REPORT, facts, (facts.name, facts.boot, facts.gpu_health()), work)
+
     def prepare(self) -> None:
-        """Load the checks while this machine's probe runs, unless an earlier run's assessment may do instead."""
-        if not cache.has_entry(_ENTRY):
-            import_module("repair.assess.assessment")
+        """Load the checks while this machine's probe runs, unless an earlier run's results may do instead."""
+        import_module("repair.host.gputest.health")
+        if not cache.has_entry(_ASSESSMENT):
+            import_module("repair.assess.assessment").prepare()
+            import_module("repair.workflows.gpu_results")
 
-    def _recall(self, facts: HostFacts, digest: str) -> Assessment:
-        """Return an earlier run's assessment of the same snapshot on the same day, or else make one."""
-        if is_showing_tool_output():
-            return self._assess(facts)
-
-        def work() -> tuple[Assessment, bool]:
-            assessment = self._assess(facts)
-            return assessment, assessment.is_complete
-
+    def _recall(self, entry: str, facts: HostFacts, readings: object, work: Callable[[], tuple[T, bool]]) -> T:
+        """Return what an earlier run made of the same snapshot of this machine on the same day, or else do `work`."""
+        if not self._is_local or is_showing_tool_output():
+            return work()[0]
         patterns = [_SOLVER]
         for directory in table.site_directories():
             patterns.append(f"{glob.escape(str(directory))}/*")
-        return cache.cached(_ENTRY, patterns, f"{digest} {facts.snapshot.taken[:10]}", work)
+        inputs = self._digest(facts.snapshot), facts.snapshot.taken[:10], readings
+        return cache.cached(entry, patterns, repr(inputs), work)
+
+    def _digest(self, snapshot: Snapshot) -> str:
+        if self._latest is None or self._latest[0] is not snapshot:
+            self._latest = snapshot, _digest(snapshot)
+        return self._latest[1]
 
     def _assess(self, facts: HostFacts) -> Assessment:
         from repair.assess.assessment import assess
@@ -84,7 +106,7 @@ class PlanCache:
 
         log = logging.getLogger(__name__)
         desired = requested.over(facts.desired)
-        key = _digest(facts.snapshot), desired
+        key = self._digest(facts.snapshot), desired
         if key in self._plans:
             log.debug("%s gets the plan of %s, whose inputs are the same", facts.name, self._plans[key].name)
         else:
@@ -102,6 +124,8 @@ class PlanCache:
 
     def verify(self, facts: HostFacts) -> Assessment:
         """Run the checks, and add the verdict on the host's GPUs."""
+        from repair.workflows.gpu_results import with_gpu_results
+
         return with_gpu_results(self.assess(facts), facts)
 
 

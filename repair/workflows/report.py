@@ -1,20 +1,23 @@
-"""What `verify` found on one host: small enough to keep for hundreds."""
+"""What `verify` found on one host: small enough to keep for hundreds.
+
+An earlier run's report is read back without the model of a machine, so that is imported late.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from repair.assess.job_readiness import faults_that_stop_jobs
-from repair.assess.result import Assessment
-from repair.assess.summary import describe, stack_of
 from repair.facts.host_facts import HostError, HostFacts, RebootState
 from repair.model.codes import Code
 from repair.model.errors import EXIT_BAD_INPUT, StackfixError
 from repair.model.findings import Finding, NotRun, exit_code, worst_first
 from repair.model.stack import Stack
 from repair.workflows.verdict import faults_in, of_the_stack
+
+if TYPE_CHECKING:
+    from repair.assess.result import Assessment
 
 STATES = ("healthy", "warning", "fault", "not read")
 """By exit code."""
@@ -50,6 +53,9 @@ class Report:
 
     @classmethod
     def of(cls, assessment: Assessment, facts: HostFacts) -> Report:
+        from repair.assess.job_readiness import faults_that_stop_jobs
+        from repair.assess.summary import describe, stack_of
+
         machine = assessment.machine
         return cls(
             name=machine.name,

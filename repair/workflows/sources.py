@@ -7,9 +7,8 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from repair.facts import local
 from repair.model.errors import StackfixError
@@ -45,7 +44,7 @@ class LocalSource(Source):
     is_local = True
 
     def __init__(self) -> None:
-        self._begun: Callable[[], Snapshot] | None = None
+        self._begun: Callable[..., Snapshot] | None = None
 
     def prefetch(self) -> LocalSource:
         """Start the next read now, in the background."""
@@ -55,7 +54,13 @@ class LocalSource(Source):
     def read(self, *, gpu_test: bool = False, gpu_health: bool = False, journal: bool = False) -> Iterator[HostFacts]:
         finish_snapshot = self._begun or local.begin_snapshot()
         self._begun = None
-        yield local.local_facts(finish_snapshot(), gpu_test, gpu_health, journal)
+        health: dict[str, Any] = {}
+
+        def read_health() -> None:
+            if gpu_health or gpu_test:
+                health.update(local.read_gpu_health())
+
+        yield local.local_facts(finish_snapshot(read_health), gpu_test, health, journal)
 
     def close_rebooted(self, reports: Sequence[Report]) -> PostReboot | None:
         (report,) = reports
@@ -77,6 +82,8 @@ class SnapshotSource(Source):
     def read(
         self, *, gpu_test: bool = False, gpu_health: bool = False, journal: bool = False
     ) -> Iterator[HostFacts | HostError]:
+        from dataclasses import replace
+
         from repair.facts.host_facts import HostError, HostFacts
         from repair.machine.snapshot import load
 

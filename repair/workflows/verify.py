@@ -8,16 +8,16 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from repair.facts.host_facts import HostError, HostFacts, for_each_host
-from repair.machine.model import Machine
 from repair.model.findings import Finding, NotRun
 from repair.workflows.plan_cache import PlanCache
 from repair.workflows.report import Report
 from repair.workflows.sources import Source
 
 if TYPE_CHECKING:
+    from repair.machine.model import Machine
     from repair.workflows.post_reboot import PostReboot
 
-_Check = Callable[[Machine], tuple[list[Finding], list[NotRun]]]
+    _Check = Callable[[Machine], tuple[list[Finding], list[NotRun]]]
 
 
 @dataclass(frozen=True)
@@ -42,10 +42,9 @@ def verify(
     users_checks = [*_environment_checks(environment, source.is_local), *_workload_checks(workloads, source.is_local)]
 
     def report_on(facts: HostFacts) -> Report:
-        assessment = cache.verify(facts)
-        report = Report.of(assessment, facts)
+        report = cache.report(facts)
         for check in users_checks:
-            report = report.with_users(*check(assessment.machine))
+            report = report.with_users(*check(cache.assess(facts).machine))
         return report
 
     reports = []

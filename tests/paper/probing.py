@@ -7,7 +7,7 @@ from functools import cache, partial
 from unittest import mock
 
 from repair.host import package_setup, probe
-from repair.host.probe import apt, apt_indexes, caching, reader, system
+from repair.host.probe import apt_indexes, caching, dpkg, reader, system
 from repair.machine.snapshot import Snapshot
 from tests.paper.disk import disk_of, loader_cache
 from tests.standins import driver
@@ -39,7 +39,7 @@ def snapshot_of(machine):
             (probe, "Reader", partial(_Reader, disk)),
             (caching, "Reader", partial(_Reader, disk)),
             (reader, "execute", answer),
-            (apt, "execute", answer),
+            (dpkg, "execute", answer),
             (apt_indexes, "trimmed", _trimmed),
             (apt_indexes, "read", partial(apt_indexes.read, lists=str(machine.apt.lists))),
         ):
@@ -70,7 +70,7 @@ class _Reader(reader.Reader):
         for path in found:
             real = self._disk.real(path)
             details = {"link": self._disk.link(path), "real": real, "changed": 1 if real else 0}
-            details["owner"] = self._disk.owners.get(real) if apt.OWNED.search(path) else ""
+            details["owner"] = self._disk.owners.get(real) if dpkg.OWNED.search(path) else ""
             self.paths[path] = {name: value for name, value in details.items() if value}
         return found
 

@@ -1,4 +1,4 @@
-"""apt behind the Backend seam."""
+"""apt behind the Backend seam. What only a plan needs is imported late, so that `verify` starts sooner."""
 
 from __future__ import annotations
 
@@ -6,16 +6,14 @@ from collections.abc import Container, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Literal, cast
+from typing import TYPE_CHECKING, Literal, cast
 
 from repair.backends import container_toolkit
-from repair.backends.apt import admin_pins, candidates, kernels, pinning, preferences, sources
+from repair.backends.apt import candidates, kernels, preferences, source_health
 from repair.backends.apt.families import Family
 from repair.backends.apt.graph import Graph
 from repair.backends.apt.package_index import PackageIndex, by_version, newest
-from repair.backends.apt.resolution import Resolution, changes_nothing
 from repair.backends.apt.sandbox import Sandbox
-from repair.backends.apt.selection import select
 from repair.backends.apt.stanzas import Stanza
 from repair.backends.base import (
     USUAL_PRIORITY,
@@ -31,15 +29,16 @@ from repair.backends.base import (
     TrialNeeds,
     Unsolvable,
 )
-from repair.backends.marks import marks_needed, with_marks
-from repair.backends.rollback import holds_source
 from repair.knowledge.components import PackageKind
 from repair.machine.model import Machine
 from repair.machine.packages import Packages
 from repair.machine.snapshot import Snapshot
 from repair.model.findings import Finding
+from repair.model.package_change import Change
 from repair.model.remedy import HostCommand, Remedy
-from repair.model.steps import Change
+
+if TYPE_CHECKING:
+    from repair.backends.apt.sources import AptSources
 
 
 class AptBackend(Backend):
@@ -59,16 +58,18 @@ class AptBackend(Backend):
             self._sandbox.close()
 
     def findings(self, machine: Machine) -> list[Finding]:
-        return sources.findings(self._index.snapshot)
+        return source_health.findings(self._index.snapshot)
 
     def how_to_get_more(self, machine: Machine) -> Remedy:
-        return sources.how_to_get_more(self._index.snapshot, machine)
+        return self.sources(machine).how_to_get_more()
 
     def how_to_get_container_toolkit(self, machine: Machine) -> Remedy:
         return self.sources(machine).how_to_get_container_toolkit()
 
-    def sources(self, machine: Machine) -> sources.AptSources:
-        return sources.AptSources(self._index.snapshot, machine)
+    def sources(self, machine: Machine) -> AptSources:
+        from repair.backends.apt.sources import AptSources
+
+        return AptSources(self._index.snapshot, machine)
 
     def driver_candidates(self, machine: Machine) -> list[DriverCandidate]:
         if self._driver_candidates is None:
@@ -97,6 +98,11 @@ class AptBackend(Backend):
         return candidates.gcc_majors(compilers)
 
     def simulate(self, request: Request) -> Simulation:
+        from repair.backends.apt import admin_pins
+        from repair.backends.apt.resolution import Resolution, changes_nothing
+        from repair.backends.apt.selection import select
+        from repair.backends.marks import marks_needed, with_marks
+
         index = self._index
         selection, after = select(index, request, self._preferred), index.installed
         stack_is_whole = not (self.packages.unmet or self.packages.interrupted)
@@ -212,6 +218,8 @@ class AptBackend(Backend):
         )
 
     def pins(self, after: Packages, scope: PinScope) -> Pins:
+        from repair.backends.apt import pinning
+
         return pinning.pins_for(self._index, self._sandbox, self._index.state_of(after), scope, self._preferred)
 
     def newer_kernels(self) -> list[str]:
@@ -239,6 +247,8 @@ class AptBackend(Backend):
         return [stanza for stanza in later if ranks[stanza] == best]
 
     def trial_needs(self, simulation: Simulation, release: str) -> TrialNeeds | None:
+        from repair.backends.rollback import holds_source
+
         state = self._index.state_of(simulation.after)
         changes = {change.name: change for change in simulation.install}
         tools = []

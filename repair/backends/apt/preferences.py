@@ -7,11 +7,14 @@ import re
 from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass
 from posixpath import basename
+from typing import TYPE_CHECKING
 
 from repair.backends.apt import naming
 from repair.backends.apt.package_index import PackageIndex
-from repair.backends.apt.pins import Record
 from repair.host.locations import APT_PIN_FILE, APT_WAITING_PIN_FILE
+
+if TYPE_CHECKING:
+    from repair.backends.apt.pins import Record
 
 _OURS = (APT_PIN_FILE, APT_WAITING_PIN_FILE)
 _MAIN = "/etc/apt/preferences"

@@ -87,7 +87,7 @@ class Sandbox:
         # Installed versions that no source has any more, so that a broken one can be named and kept.
         leftovers = []
         for key, stanza in package_index.installed.items():
-            if key not in package_index.sound_state and not stanza.origin:
+            if not stanza.origin and key not in package_index.sound_state:
                 leftovers.append(stanza)
         lines.append(self._write_source(len(lines), "", "", "NotAutomatic: yes", leftovers))
         self._write("etc/sources.list", "".join(lines))

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from posixpath import basename, dirname
 
+from repair.backends.apt import source_list
 from repair.backends.apt.source_list import Source
 from repair.host import openpgp
 from repair.host.apt.apt_view import TRUSTED
@@ -224,3 +225,7 @@ def _obsolete(source: Source, works: bool) -> Problem:
     message += ", and apt no longer has its key."
     remedy = None if source.lines else Remedy("Take it out of that file.")
     return Problem(Finding(Code.REPO_KEY, "warning", message, (str(source),), remedy, live=True), (source,))
+
+
+def findings(snapshot: Snapshot) -> list[Finding]:
+    return [problem.finding for problem in Health(snapshot, source_list.of(snapshot)).problems()]

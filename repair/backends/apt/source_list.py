@@ -12,6 +12,7 @@ from urllib.parse import unquote
 from repair.host.edits import DISABLED
 from repair.host.probe.addresses import LABEL
 from repair.host.text import is_withheld
+from repair.machine.snapshot import Snapshot
 
 MAX_SOURCES = 2000
 MAX_ADDRESS = 2000
@@ -141,3 +142,14 @@ def _fields_of(paragraph: Mapping[int, str]) -> tuple[dict[str, list[str]], int]
         if name == "components":
             components_line = number
     return fields, components_line
+
+
+def of(snapshot: Snapshot) -> list[Source]:
+    """Return a machine's sources."""
+    return parse(snapshot.files, native(snapshot))
+
+
+def native(snapshot: Snapshot) -> str:
+    """Return a machine's own architecture."""
+    found = re.search(r'(?m)^APT::Architecture "(\w+)";$', snapshot.output("apt-config"))
+    return found[1] if found else "amd64"

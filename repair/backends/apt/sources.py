@@ -50,27 +50,12 @@ _CONTAINER_KEYRING, _CONTAINER_LIST = (
 )
 
 
-def findings(snapshot: Snapshot) -> list[Finding]:
-    return [
-        problem.finding for problem in Health(snapshot, source_list.parse(snapshot.files, _native(snapshot))).problems()
-    ]
-
-
-def _native(snapshot: Snapshot) -> str:
-    found = re.search(r'(?m)^APT::Architecture "(\w+)";$', snapshot.output("apt-config"))
-    return found[1] if found else "amd64"
-
-
-def how_to_get_more(snapshot: Snapshot, machine: Machine) -> Remedy:
-    return AptSources(snapshot, machine).how_to_get_more()
-
-
 class AptSources(Sources):
     backend = "apt"
 
     def __init__(self, snapshot: Snapshot, machine: Machine) -> None:
         self._snapshot, self.machine = snapshot, machine
-        self._sources = source_list.parse(snapshot.files, _native(snapshot))
+        self._sources = source_list.of(snapshot)
         self._health = Health(snapshot, self._sources)
         self._archive = Archive(snapshot, machine.system, self._sources)
         self._codenames = addresses.codenames(snapshot.text("/etc/os-release") or snapshot.text("/usr/lib/os-release"))
@@ -213,7 +198,7 @@ class AptSources(Sources):
     def _refuse_a_second_copy(self, repository: Repository) -> None:
         """Refuse a repository that someone has turned off. Turned on again beside a copy, it could stop apt."""
         place = self._hidden(_source_of(repository))
-        for source in source_list.switched_off(self._snapshot.files, _native(self._snapshot)):
+        for source in source_list.switched_off(self._snapshot.files, source_list.native(self._snapshot)):
             if self._hidden(source) == place:
                 title = _TITLES.get(repository.name, "that repository")
                 problem = (

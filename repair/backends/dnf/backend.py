@@ -39,8 +39,8 @@ from repair.machine.model import Machine
 from repair.machine.packages import Packages
 from repair.machine.snapshot import Snapshot
 from repair.model.findings import Finding
+from repair.model.package_change import Change
 from repair.model.remedy import Remedy
-from repair.model.steps import Change
 
 
 class DnfBackend(Backend):

@@ -2,6 +2,8 @@
 
 import re
 
+from .. import lazy_re
+
 KIND = "nvidia.com/gpu"
 # Where both name a device, the second wins.
 SPEC_DIRS = ("/etc/cdi", "/var/run/cdi")
@@ -9,7 +11,7 @@ MANAGED_SPEC = "/var/run/cdi/nvidia.yaml"
 SPEC_PATTERN = r"/(?:etc|var/run)/cdi/[\w.+@=-]+\.(?:yaml|json)"
 VENDOR_SETTINGS = "/etc/nvidia-container-toolkit/nvidia-cdi-refresh.env"
 
-_OUTPUT_SETTING = re.compile(r"""(?m)^NVIDIA_CTK_CDI_OUTPUT_FILE_PATH=["']?(?:/var(?=/run))?([^\s"']+)""")
+_OUTPUT_SETTING = lazy_re.compile(r"""(?m)^NVIDIA_CTK_CDI_OUTPUT_FILE_PATH=["']?(?:/var(?=/run))?([^\s"']+)""")
 
 
 def values_of(name: str, spec: str) -> "list[str]":

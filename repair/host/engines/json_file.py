@@ -4,6 +4,7 @@ import collections
 import json
 import re
 
+from .. import lazy_re
 from .documents import Unparsable, indentation_at, line_at, lookup, nested, newline_of
 
 MYPY = False
@@ -13,8 +14,8 @@ if MYPY:
     from .documents import Key
 
 _Member = collections.namedtuple("_Member", "name start value_start end")
-_BETWEEN = re.compile(r"[\s,:\ufeff]*")
-_STRING_OR_CONSTANT = re.compile(r'"(?:[^"\\]|\\.)*"|(NaN|Infinity)')
+_BETWEEN = lazy_re.compile(r"[\s,:\ufeff]*")
+_STRING_OR_CONSTANT = lazy_re.compile(r'"(?:[^"\\]|\\.)*"|(NaN|Infinity)')
 _DECODER = json.JSONDecoder()
 _INDENT = "    "
 

@@ -5,6 +5,7 @@ Both formats are reduced to the same lines of `dotted.key = value`. A plan's edi
 
 import re
 
+from .. import lazy_re
 from . import json_file, toml_file
 from .documents import Unparsable, leaves, lookup
 from .toml_syntax import assignment
@@ -23,8 +24,8 @@ CRI_SECTIONS = ("cri", "io.containerd.grpc.v1.cri", "io.containerd.cri.v1.runtim
 HIDDEN = "?"
 SYNTAX_ERROR = "syntax-error-in-line"
 
-_PLAIN = re.compile(r"[A-Za-z0-9_./*+-]{0,200}")
-_CGROUP_DRIVER = re.compile(r"\s*native\.cgroupdriver\s*=\s*([a-z]+)\s*", re.IGNORECASE)
+_PLAIN = lazy_re.compile(r"[A-Za-z0-9_./*+-]{0,200}")
+_CGROUP_DRIVER = lazy_re.compile(r"\s*native\.cgroupdriver\s*=\s*([a-z]+)\s*", re.IGNORECASE)
 # Each key with its type. An engine does not start with a value of another.
 _DOCKER_KEYS = (
     (("default-runtime",), str),

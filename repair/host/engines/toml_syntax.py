@@ -4,6 +4,7 @@ import collections
 import json
 import re
 
+from .. import lazy_re
 from .documents import Unparsable, line_at
 
 MYPY = False
@@ -35,7 +36,7 @@ _LITERAL = "|".join(
 _SPACE = r"[ \t]*"
 _BLANK = r"(?:[ \t\r\n]|#[^\n]*)*"
 _LINE_END = r"[ \t]*(?:#[^\n]*)?(?:\r?\n|\Z)"
-_ESCAPE = re.compile(r"(?s)\\(?:[ \t]*\r?\n\s*|(u[0-9A-Fa-f]{4}|U00(?:0[0-9A-Fa-f]|10)[0-9A-Fa-f]{4})|(.))")
+_ESCAPE = lazy_re.compile(r"(?s)\\(?:[ \t]*\r?\n\s*|(u[0-9A-Fa-f]{4}|U00(?:0[0-9A-Fa-f]|10)[0-9A-Fa-f]{4})|(.))")
 _ESCAPED = {"b": "\b", "t": "\t", "n": "\n", "f": "\f", "r": "\r", "e": "\x1b", '"': '"', "\\": "\\"}
 
 

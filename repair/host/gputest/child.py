@@ -172,7 +172,7 @@ def _reap(pid: int, patience: float) -> str:
                 return "it ended without a word"
             if ended:
                 return _describe(status)
-            time.sleep(0.005)
+            time.sleep(0.001)
         os.kill(pid, signal.SIGKILL)
     return "it cannot be killed"
 

@@ -7,63 +7,104 @@ Each function imports what it needs, since the controller imports single modules
 import os
 import time
 
-from . import caching
+from . import caching, dpkg, system
 from .reader import Reader
 
 MYPY = False
 if MYPY:
-    from typing import Any
+    from typing import Any, Callable
+
+    Work = Callable[[], dict[str, Any]]
 
 FORMAT = 2
 
 
 def take_snapshot(cache: "caching.Cache" = caching.no_cache) -> "dict[str, Any]":
     """Read this machine, and return its snapshot as JSON values."""
-    from .. import plan_inputs
-    from . import containers, display, driver, hardware, kernels, system, toolkits
+    return begin_snapshot(cache, lambda work: work)(lambda: None)
 
+
+def begin_snapshot(
+    cache: "caching.Cache", begin: "Callable[[Work], Work]"
+) -> "Callable[[Callable[[], object]], dict[str, Any]]":
+    """Hand the independent parts of the work to `begin`, and return a function that joins them into a snapshot.
+
+    `begin` may start a part in another process. It returns a function that waits for the part's result.
+    The joining function takes a callback, and calls it once the driver's state has been read and may be disturbed.
+    """
     reader = Reader()
-    for subject in (system, hardware, kernels, driver, display, toolkits, containers):
-        subject.read(reader)
-    _read_packages(reader, cache)
-    digests = sorted(digest for _, digest in plan_inputs.digests(reader.texts))
-    reader.commands["plan-inputs"] = {"status": 0, "output": "\n".join(digests)}
-    return _snapshot(reader)
+    system.read_os_release(reader)
+    manager = _package_manager(reader)
+    apt_state = begin(lambda: _apt_state(cache)) if manager == "apt" else None
+    all_but_apt = begin(lambda: _all_but_apt(cache, manager))
+
+    def finish(after_driver: "Callable[[], object]") -> "dict[str, Any]":
+        if apt_state:
+            dpkg.read_lock(reader)
+        reader.add(all_but_apt())
+        after_driver()
+        if apt_state:
+            reader.add(apt_state())
+        return _snapshot(reader)
+
+    return finish
 
 
 def take_quick_snapshot() -> "dict[str, Any]":
     """Read the GPUs, the driver and the toolkits alone. The packages take most of a whole snapshot's time."""
-    from . import driver, hardware, kernels, system, toolkits
-
     reader = Reader()
-    for subject in (system, hardware, kernels, driver, toolkits):
-        subject.read(reader)
+    _read_stack(reader, caching.no_cache)
     return _snapshot(reader)
 
 
 def _snapshot(reader: Reader) -> "dict[str, Any]":
-    return {
-        "format": FORMAT,
-        "name": os.uname().nodename.split(".")[0],
-        "taken": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
-        "files": reader.files,
-        "paths": reader.paths,
-        "commands": reader.commands,
-        "environment": reader.environment,
-        "unreadable": reader.unreadable,
-        "indexes": reader.indexes,
-    }
+    taken = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+    return dict({"format": FORMAT, "name": os.uname().nodename.split(".")[0], "taken": taken}, **reader.recorded())
 
 
-def _read_packages(reader: Reader, cache: "caching.Cache") -> None:
-    from . import apt, system
-
+def _package_manager(reader: Reader) -> str:
     if system.is_like_fedora(reader):  # Debian has a dnf too, for building images
         from ..dnf import rpmdb
-        from . import dnf
 
         if rpmdb.is_present():
-            dnf.read(reader, cache)
-            return
-    if apt.is_present():
-        apt.read(reader, cache)
+            return "dnf"
+    return "apt" if os.path.exists(dpkg.STATUS) and os.path.exists("/usr/bin/apt-get") else ""
+
+
+def _apt_state(cache: "caching.Cache") -> "dict[str, Any]":
+    from . import apt
+
+    reader = Reader()
+    system.read_os_release(reader)
+    apt.read(reader, cache)
+    return reader.recorded()
+
+
+def _all_but_apt(cache: "caching.Cache", manager: str) -> "dict[str, Any]":
+    from .. import plan_inputs
+    from . import containers, display
+
+    reader = Reader()
+    _read_stack(reader, cache)
+    display.read(reader)
+    containers.read(reader)
+    # The packages come last, as they include the owner of each path that has been noted.
+    if manager == "apt":
+        dpkg.read_owners(reader)
+    elif manager == "dnf":
+        from . import dnf
+
+        dnf.read(reader, cache)
+    digests = sorted(digest for _, digest in plan_inputs.digests(reader.texts))
+    reader.commands["plan-inputs"] = {"status": 0, "output": "\n".join(digests)}
+    return reader.recorded()
+
+
+def _read_stack(reader: Reader, cache: "caching.Cache") -> None:
+    from . import driver, hardware, kernels, toolkits
+
+    system.read(reader)
+    hardware.read(reader)
+    kernels.read(reader)
+    driver.read(reader, cache)
+    toolkits.read(reader)

@@ -8,23 +8,27 @@ import hashlib
 import re
 from urllib.parse import unquote
 
-HASHED_LABEL = re.compile(r"hidden-[0-9a-f]{16}")
-LABEL = re.compile(r"hidden-(?:[0-9a-f]{16}|[0-9]{1,5})")
-_SCHEME = re.compile(r"(?:(?:tor|mirror)\+)?(?:https?|ftp|file|copy|cdrom|mirror|s3|ssh|rsh):|ar\+https:")
-_HOST = re.compile(r"(?:[A-Za-z0-9][A-Za-z0-9._-]{0,252}|\[[0-9A-Fa-f:.]{2,45}\])(?::[0-9]{1,5})?")
+from .. import lazy_re
+
+HASHED_LABEL = lazy_re.compile(r"hidden-[0-9a-f]{16}")
+LABEL = lazy_re.compile(r"hidden-(?:[0-9a-f]{16}|[0-9]{1,5})")
+_SCHEME = lazy_re.compile(r"(?:(?:tor|mirror)\+)?(?:https?|ftp|file|copy|cdrom|mirror|s3|ssh|rsh):|ar\+https:")
+_HOST = lazy_re.compile(r"(?:[A-Za-z0-9][A-Za-z0-9._-]{0,252}|\[[0-9A-Fa-f:.]{2,45}\])(?::[0-9]{1,5})?")
 _ARCHITECTURE = r"amd64|arm64|armhf|i386|ppc64el|ppc64le|x86_64|aarch64|sbsa|all|\$\(ARCH\)|\$basearch"
-_KNOWN = re.compile(
+_KNOWN = lazy_re.compile(
     r"|\.|dists|Packages|InRelease|Release|repodata|repomd\.xml|deb|rpm|repos|stable|experimental|ppa|graphics-drivers|epel|pub|Everything|\$releasever"
     r"|main|contrib|non-free(?:-firmware)?|restricted|universe|multiverse|updates"
     r"|compute|cuda|machine-learning|libnvidia-container|nvidia(?:-container-runtime|-docker)?"
     r"|(?:ubuntu|debian|rhel|fedora)(?:[0-9]{1,2}(?:\.?[0-9]{2})?)?|wsl-ubuntu|ubuntu-ports|debian-security"
     r"|(?:binary-)?(?:" + _ARCHITECTURE + ")|" + HASHED_LABEL.pattern
 )
-_LOCAL_INSTALLER = re.compile(r"/var/(?:cuda|cudnn|nccl|nvidia-driver|nv-tensorrt)(?:-local)?-repo-[\w.-]{1,99}(?=/|$)")
-_SUITE = re.compile(r"([a-z]+)(?:-(?:updates|security|backports|proposed|proposed-updates))?")
+_LOCAL_INSTALLER = lazy_re.compile(
+    r"/var/(?:cuda|cudnn|nccl|nvidia-driver|nv-tensorrt)(?:-local)?-repo-[\w.-]{1,99}(?=/|$)"
+)
+_SUITE = lazy_re.compile(r"([a-z]+)(?:-(?:updates|security|backports|proposed|proposed-updates))?")
 _ALIASES = ("oldoldstable", "oldstable", "stable", "testing", "unstable", "sid")
 # A mirror is known for the distribution's own by how its last directory begins.
-_FAMILY = re.compile(r"(?:ubuntu|debian)(?=.)")
+_FAMILY = lazy_re.compile(r"(?:ubuntu|debian)(?=.)")
 
 
 def label(secret: str) -> str:

@@ -5,6 +5,7 @@ Every line of a file keeps its number, since plans edit by line.
 
 import re
 
+from .. import lazy_re
 from ..edits import DISABLED
 from .addresses import hidden_address, hidden_path, label
 
@@ -16,16 +17,18 @@ if MYPY:
     Fields = Mapping[str, Callable[[str], str]]
 
 _DISABLED = DISABLED.decode()
-_COMMENT_MARK = re.compile(r"[ \t]*#[# \t]*")
-_ONE_LINE = re.compile(r"(deb(?:-src)?)[ \t]+(?:\[([^\]]*)\]\s*)?(cdrom:\[[^\]]*\]\S*|[^\s\[]\S*:\S*)\s+(\S.*)")
-_ARCHITECTURES = re.compile(r"\b(?:amd64|arm64|armhf|armel|i386|ppc64el|riscv64|s390x|all)\b")
-_KEYRING = re.compile(r"/[\w./+@-]{1,300}", re.ASCII)
-_SWITCH = re.compile(r"(?i)yes|no|true|false|with|without|on|off|enable|disable|0|1")
-_PACKAGE_PATTERN = re.compile(r"[\w.+:*?\[\]!^$|(){},/\\-]+", re.ASCII)
-_OF_THE_STACK = re.compile(r"nvidia|cuda|cudnn|nccl|^libnv|^kernel|^linux-|^\*$")
-_PIN = re.compile(r'(?i)origin[ \t]+"?(?:[\w.*?\[\]:-]*|/[^/@\s]*/)"?(?=\s|$)|(?:release|version|source-version)\b')
+_COMMENT_MARK = lazy_re.compile(r"[ \t]*#[# \t]*")
+_ONE_LINE = lazy_re.compile(r"(deb(?:-src)?)[ \t]+(?:\[([^\]]*)\]\s*)?(cdrom:\[[^\]]*\]\S*|[^\s\[]\S*:\S*)\s+(\S.*)")
+_ARCHITECTURES = lazy_re.compile(r"\b(?:amd64|arm64|armhf|armel|i386|ppc64el|riscv64|s390x|all)\b")
+_KEYRING = lazy_re.compile(r"/[\w./+@-]{1,300}", re.ASCII)
+_SWITCH = lazy_re.compile(r"(?i)yes|no|true|false|with|without|on|off|enable|disable|0|1")
+_PACKAGE_PATTERN = lazy_re.compile(r"[\w.+:*?\[\]!^$|(){},/\\-]+", re.ASCII)
+_OF_THE_STACK = lazy_re.compile(r"nvidia|cuda|cudnn|nccl|^libnv|^kernel|^linux-|^\*$")
+_PIN = lazy_re.compile(
+    r'(?i)origin[ \t]+"?(?:[\w.*?\[\]:-]*|/[^/@\s]*/)"?(?=\s|$)|(?:release|version|source-version)\b'
+)
 _FILE = r"/etc/apt/[\w./:+-]+"
-_ERRORS = re.compile(
+_ERRORS = lazy_re.compile(
     r"E: (?:Conflicting values set for option [\w-]+|Invalid value set for option [\w-]+"
     r"|Malformed (?:entry|line|stanza) [0-9]+ in (?:source list|\w+ file) {0}(?: \([\w \[\]]+\))?"
     r"|Type is not known on (?:line|stanza) [0-9]+ in source list {0}|Syntax error {0}:[0-9]+"

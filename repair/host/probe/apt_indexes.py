@@ -7,6 +7,7 @@ import re
 import time
 from urllib.parse import unquote
 
+from .. import lazy_re
 from ..apt.apt_view import LISTS
 from ..stack_names import STACK_CLUES, STACK_NAMES
 from ..text import decode
@@ -18,40 +19,41 @@ MYPY = False
 if MYPY:
     from typing import Iterator
 
-STACK = re.compile(STACK_NAMES.pattern.encode())
+STACK = lazy_re.compile(STACK_NAMES.pattern.encode())
 # Wanted only for the kernels that are installed: each of the thousands of others would bring its own kernel along.
-KERNEL_BOUND = re.compile(rb"^(linux|proxmox-headers|pve-headers)-")
-TOOLS = re.compile(rb"^(dkms|proxmox-default-headers|mokutil|shim-signed|infiniband-diags|g(cc|\+\+)-[0-9.]+)$")
-# Every name that those three match holds one of these, which are far quicker to look for.
-_CLUES = STACK_CLUES + (b"linux-", b"-headers", b"dkms", b"mokutil", b"shim-", b"d-diags", b"gcc-", b"g++-")
+KERNEL_BOUND = (b"linux-", b"proxmox-headers-", b"pve-headers-")
+_TOOLS = rb"dkms|proxmox-default-headers|mokutil|shim-signed|infiniband-diags|g(?:cc|\+\+)-[0-9.]+"
+TOOLS = lazy_re.compile(rb"(?:" + _TOOLS + rb")$")
+_KERNEL_OR_TOOL = lazy_re.compile(rb"\n((?:" + b"|".join(KERNEL_BOUND) + rb"|" + _TOOLS + rb").*)")
 _COMPRESSIONS = ("", ".lz4", ".gz", ".xz", ".zst")
 
-_FIELDS = re.compile(
-    rb"^(?:Package|Status|Source|Version|Architecture|Multi-Arch|Essential|Important|Protected|Priority|Section"
-    rb"|Pre-Depends|Depends|Recommends|Conflicts|Breaks|Replaces|Provides|Size|Installed-Size):.*(?:\n[ \t].*)*",
-    re.M,
+# A pattern that begins with the line break is looked for several times faster than one that begins with ^.
+_FIELDS = lazy_re.compile(
+    rb"\n(?:Package|Status|Source|Version|Architecture|Multi-Arch|Essential|Important|Protected|Priority|Section"
+    rb"|Pre-Depends|Depends|Recommends|Conflicts|Breaks|Replaces|Provides|Size|Installed-Size):.*(?:\n[ \t].*)*"
 )
-_MODALIASES = re.compile(rb"^Modaliases:.*", re.M)
-_TESTED = re.compile(rb"tested\s+up\s+to\s+Linux\s+([0-9]{1,2}\.[0-9]{1,2})")
-_PACKAGE = re.compile(rb"\nPackage: *(\S+)")
-_PACKAGE_OR_PROVIDES = re.compile(rb"\nP(?:ackage: *(\S+)|rovides: *(?! |librust-|libghc-)(.+))")
-_PROVIDED = re.compile(rb"(?:^|,) *([^ ,(]+)")
-_DEPENDS = re.compile(r"^(?:Pre-)?Depends:(.*(?:\n[ \t].*)*)", re.M)
-_NAMES = re.compile(r"(?:^|[,|])\s*([a-z0-9][a-z0-9.+-]*)")
-_RELEASE_FIELDS = re.compile(r"^(?:Origin|Label|Suite|Codename|Version|NotAutomatic|ButAutomaticUpgrades):.*$", re.M)
+_MODALIASES = lazy_re.compile(rb"\nModaliases:.*")
+_TESTED = lazy_re.compile(rb"tested\s+up\s+to\s+Linux\s+([0-9]{1,2}\.[0-9]{1,2})")
+_PACKAGE = lazy_re.compile(rb"\nPackage: *(\S+)")
+_PACKAGE_OR_PROVIDES = lazy_re.compile(rb"\nP(?:ackage: *(\S+)|rovides: *(?! |librust-|libghc-)(.+))")
+_PROVIDED = lazy_re.compile(rb"(?:^|,) *([^ ,(]+)")
+_DEPENDS = lazy_re.compile(r"\n(?:Pre-)?Depends:(.*(?:\n[ \t].*)*)")
+_NAMES = lazy_re.compile(r"(?:^|[,|])\s*([a-z0-9][a-z0-9.+-]*)")
+_IMAGES = lazy_re.compile(r"linux-image-([0-9][^\s,|]*)")
+_RELEASE_FIELDS = lazy_re.compile(r"\n((?:Origin|Label|Suite|Codename|Version|NotAutomatic|ButAutomaticUpgrades):.*)")
 
 
 def trimmed(stanza: bytes) -> str:
     """Return the fields that decide what apt does, and the PCI ids and the newest kernel that a driver claims."""
-    fields = _FIELDS.findall(stanza)
+    fields = _FIELDS.findall(b"\n" + stanza)
     aliases = _MODALIASES.search(stanza)
     ids = sorted(set(re.findall(rb"v000010DEd0000([0-9A-F]{4})", aliases.group()))) if aliases else []
     if ids:
-        fields.append(b"Pci-Ids: " + b" ".join(ids))
+        fields.append(b"\nPci-Ids: " + b" ".join(ids))
     tested = _TESTED.search(stanza) if b"tested" in stanza else None
     if tested:
-        fields.append(b"Tested-Kernel: " + tested.group(1))
-    return decode(b"\n".join(fields)) + "\n\n" if fields else ""
+        fields.append(b"\nTested-Kernel: " + tested.group(1))
+    return decode(b"".join(fields)[1:]) + "\n\n" if fields else ""
 
 
 class _Index:
@@ -62,24 +64,36 @@ class _Index:
         elif os.path.getsize(path):
             with open(path, "rb") as file:
                 self.text = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        self.offsets = {}  # type: dict[bytes, tuple[int, ...]]
-        self.providers = {}  # type: dict[bytes, tuple[int, ...]]
-        for match in _PACKAGE.finditer(b"\n" + self.text[: max(0, self.text.find(b"\n"))]):
-            self.offsets[match.group(1)] = (0,)
-        # One pass, and tuples: sixty thousand new lists would keep the garbage collector busy.
-        for match in _PACKAGE_OR_PROVIDES.finditer(self.text):
-            name, provides = match.groups()
-            if name:
-                self.offsets[name] = self.offsets.get(name, ()) + (match.end(),)
-            else:
-                for provided in _PROVIDED.findall(provides):
-                    self.providers[provided] = self.providers.get(provided, ()) + (match.end() - 1,)
         self.kept = {}  # type: dict[int, str]
+        # A place inside each stanza, by the package's name and by the names that it provides.
+        self._latest = {}  # type: dict[bytes, int]
+        self._earlier = {}  # type: dict[bytes, list[int]]
+        self.providers = {}  # type: dict[bytes, list[int]]
+        latest = self._latest
+        for match in _PACKAGE.finditer(b"\n" + self.text[: max(0, self.text.find(b"\n"))]):
+            latest[match.group(1)] = 0
+        # This runs sixty thousand times, so a name that has one version gets no list.
+        for match in _PACKAGE_OR_PROVIDES.finditer(self.text):
+            name = match.group(1)
+            if name is None:
+                for provided in _PROVIDED.findall(match.group(2)):
+                    self.providers.setdefault(provided, []).append(match.end() - 1)
+                continue
+            if name in latest:
+                self._earlier.setdefault(name, []).append(latest[name])
+            latest[name] = match.end()
 
-    def names_with(self, clues: "tuple[bytes, ...]") -> "Iterator[bytes]":
-        """Yield each package name that contains one of the `clues`."""
-        names = b"\n".join(self.offsets) + b"\n"
-        for clue in clues:
+    def offsets(self, name: bytes) -> "list[int]":
+        """Return a place inside the stanza of each version of a package."""
+        if name not in self._latest:
+            return []
+        return self._earlier.get(name, []) + [self._latest[name]]
+
+    def likely_names(self) -> "Iterator[bytes]":
+        """Yield the names that may be of the stack, of a kernel or of a tool."""
+        names = b"\n" + b"\n".join(self._latest) + b"\n"
+        yield from _KERNEL_OR_TOOL.findall(names)
+        for clue in STACK_CLUES:
             place = names.find(clue)
             while place >= 0:
                 end = names.find(b"\n", place)
@@ -122,15 +136,16 @@ def read(
 
 def _keep_reachable(indexes: "list[_Index]", status: str) -> None:
     """Keep the installed packages, the stack and its tools, and all that they depend on."""
-    present = [stanza for stanza in status.split("\n\n") if not re.search("config-files|not-installed", stanza)]
-    installed = set(re.findall(r"^Package: (\S+)", "\n".join(present), re.M))
-    provided = set(_NAMES.findall(",".join(re.findall(r"^Provides:(.*)", "\n".join(present), re.M))))
+    stanzas = status.split("\n\n")
+    present = "".join("\n" + one for one in stanzas if "config-files" not in one and "not-installed" not in one)
+    installed = set(re.findall(r"\nPackage: (\S+)", present))
+    provided = set(_NAMES.findall(",".join(re.findall(r"\nProvides:(.*)", present))))
     kernels = _kernel_suffixes(installed)
 
     wanted = list(installed)
-    likely_names = {name for index in indexes for name in index.names_with(_CLUES)}
+    likely_names = {name for index in indexes for name in index.likely_names()}
     for name in likely_names:
-        if KERNEL_BOUND.match(name):
+        if name.startswith(KERNEL_BOUND):
             if name.endswith(kernels) and _is_for_kernel(name, kernels):
                 wanted.append(decode(name))
         elif STACK.search(name) or TOOLS.match(name):
@@ -145,14 +160,14 @@ def _keep_reachable(indexes: "list[_Index]", status: str) -> None:
         key = name_text.encode()
         satisfied = (name_text in provided or name_text in installed) and not STACK.search(key)
         for index in indexes:
-            offsets = index.offsets.get(key, ())
+            offsets = index.offsets(key)
             if not satisfied:
-                offsets += index.providers.get(key, ())
+                offsets += index.providers.get(key, [])
             for offset in offsets:
                 for relations in _DEPENDS.findall(index.keep(offset)):
                     wanted += _NAMES.findall(relations)
                     # The next kernel needs its headers and modules just as the installed ones do.
-                    wanted += ["linux-headers-" + k for k in re.findall(r"linux-image-([0-9][^\s,|]*)", relations)]
+                    wanted += ["linux-headers-" + release for release in _IMAGES.findall(relations)]
 
 
 def _kernel_suffixes(installed: "set[str]") -> "tuple[bytes, ...]":
@@ -187,7 +202,7 @@ def _described(reader: Reader, path: str, index: _Index, codenames: "frozenset[s
         raw = reader.raw(candidate)
         if raw is not None:
             header = decode(raw).split("-----BEGIN PGP SIGNATURE")[0]
-            release = "\n".join(_RELEASE_FIELDS.findall(header))
+            release = "\n".join(_RELEASE_FIELDS.findall("\n" + header))
             break
     return {
         "site": name.split("_")[0].split(":")[0],

@@ -2,14 +2,13 @@
 
 import base64
 import glob
-import re
 
-from .. import openpgp
+from .. import lazy_re, openpgp
 from .reader import Reader
 
 TRUSTED = ("/etc/apt/trusted.gpg", "/etc/apt/trusted.gpg.d/*.gpg", "/etc/apt/trusted.gpg.d/*.asc")
 SHIPPED = ("/var/*-repo-*/*-keyring.gpg", "/var/*-repo-*/*.pub")
-_NAMED = re.compile(r"(?i)signed-by[=:][ \t]*(/[^\s\]]+)")
+_NAMED = lazy_re.compile(r"(?i)signed-by[=:][ \t]*(/[^\s\]]+)")
 
 
 def read(reader: Reader, sources: str) -> None:

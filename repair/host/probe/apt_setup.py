@@ -2,12 +2,12 @@
 
 import re
 
-from .. import package_setup
+from .. import lazy_re, package_setup
 from ..text import decode
 from .reader import Reader
 
-_PACKAGE = re.compile(rb"(?m)^Package: (\S*(?:nvidia|cuda|cudnn|nccl)\S*)\n((?:.+\n)*)")
-_CONFFILES = re.compile(r"(?m)^Conffiles:((?:\n .*)+)")
+_PACKAGE = lazy_re.compile(rb"(?m)^Package: (\S*(?:nvidia|cuda|cudnn|nccl)\S*)\n((?:.+\n)*)")
+_CONFFILES = lazy_re.compile(r"(?m)^Conffiles:((?:\n .*)+)")
 
 
 def read(reader: Reader, status: str) -> None:

@@ -1,4 +1,4 @@
-"""Lets the caller of the probe keep the part of the package indexes that it has read."""
+"""Lets the caller of the probe keep what is slow to read."""
 
 from .reader import Reader
 
@@ -14,8 +14,13 @@ def no_cache(name: str, patterns: "Iterable[str]", facts: str, work: "Callable[[
     return work()[0]
 
 
-def read_indexes(
-    reader: Reader, cache: "Cache", patterns: "Iterable[str]", facts: object, read: "Callable[[Reader], None]"
+def remembered(
+    reader: Reader,
+    cache: "Cache",
+    name: str,
+    patterns: "Iterable[str]",
+    facts: object,
+    read: "Callable[[Reader], None]",
 ) -> None:
     """Record what `read` records. It must depend on nothing but those files and `facts`."""
 
@@ -23,8 +28,6 @@ def read_indexes(
         own = Reader()
         read(own)
         has_failed = own.unreadable or any(result["status"] for result in own.commands.values())
-        return (own.indexes, own.commands, own.unreadable), not has_failed
+        return own.recorded(), not has_failed
 
-    reader.indexes, commands, unreadable = cache("indexes", patterns, repr(facts), work)
-    reader.commands.update(commands)
-    reader.unreadable.update(unreadable)
+    reader.add(cache(name, patterns, repr(facts), work))

@@ -11,8 +11,8 @@ from ..dnf import dnf_settings, install_reasons, rpmdb
 from ..locations import DNF4_LOCK_FILE, DNF4_LOCK_SETTINGS, DNF5_LOCK_FILE
 from ..text import decode, redact
 from . import caching, dnf_metadata
-from .apt import OWNED
 from .apt_files import package_patterns
+from .dpkg import OWNED
 from .reader import SYSTEM_PATH, Reader, execute, kept_of
 from .rpm_records import Record
 
@@ -76,7 +76,7 @@ def _read_repositories(reader: Reader, installed: "list[Record]", cache: "Cache"
     inputs = [glob.escape(metadata) + "/*/repodata/*"]
     repositories = [(one.name, one.settings, one.address, one.age_days(reader)) for one in enabled]
     facts = repositories, [record.line() for record in installed]
-    caching.read_indexes(reader, cache, inputs, facts, lambda own: dnf_metadata.read(own, enabled, installed))
+    caching.remembered(reader, cache, "indexes", inputs, facts, lambda own: dnf_metadata.read(own, enabled, installed))
 
 
 def read_refreshed(reader: Reader, request: "dict[str, Any]", scratch: str) -> "list[str]":

@@ -6,6 +6,7 @@ import re
 import time
 from xml.etree import ElementTree
 
+from .. import lazy_re
 from ..dnf.rpm_order import order
 from ..stack_names import RPM_STACK_NAMES
 from . import modulemd
@@ -17,15 +18,15 @@ if MYPY:
     from typing import Any, Iterator
 
 STACK = RPM_STACK_NAMES
-TOOLS = re.compile(
+TOOLS = lazy_re.compile(
     r"(dkms|akmods|mokutil|infiniband-diags|gcc[0-9]*(-c\+\+)?|python3-dnf-plugin-versionlock|libdnf5-plugin-actions)$"
 )
-KERNEL = re.compile(r"kernel(?!.*-(debuginfo|doc|selftests|abi))")
+KERNEL = lazy_re.compile(r"kernel(?!.*-(debuginfo|doc|selftests|abi))")
 # Provided names that the planner reads, though no package may require them.
-READ_BY_PLANNER = re.compile(r"kernel(-devel)?-uname-r$|nvidia.*-kmod$|installonlypkg|multiversion|kernel$")
+READ_BY_PLANNER = lazy_re.compile(r"kernel(-devel)?-uname-r$|nvidia.*-kmod$|installonlypkg|multiversion|kernel$")
 
 # The macros, which akmods needs, and on Fedora the headers, which gcc needs, have lower versions than any kernel.
-_NUMBERED_AS_A_KERNEL = re.compile(r"kernel(?!shark|.*-(headers|macros)$)")
+_NUMBERED_AS_A_KERNEL = lazy_re.compile(r"kernel(?!shark|.*-(headers|macros)$)")
 _IGNORED_REQUIREMENTS = ("rpmlib(", "kernel(", "ksym(", "kmod(")
 _REPO = "{http://linux.duke.edu/metadata/repo}"
 _NO_METADATA = -1

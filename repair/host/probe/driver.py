@@ -7,7 +7,7 @@ import re
 import sys
 
 from ..locations import LOADER_FILE, SIGNING_KEYS
-from . import logs, settings
+from . import caching, logs, settings
 from .reader import Reader
 
 MODULES = ("nvidia", "nvidia_uvm", "nvidia_modeset", "nvidia_drm", "nvidia_peermem", "nouveau")
@@ -21,7 +21,7 @@ IN_INITRAMFS = r"(nvidia|nouveau)[^/\s]*\.ko[.a-z]*|modprobe\.d/\S+"
 ASK_LIBCUDA = "import ctypes as c; v = c.c_int(); c.CDLL('libcuda.so.1').cuDriverGetVersion(c.byref(v)); print(v.value)"
 
 
-def read(reader: Reader) -> None:
+def read(reader: Reader, cache: "caching.Cache") -> None:
     reader.read("/proc/driver/nvidia/version", keep=r"^NVRM version: .*? [0-9]{2,3}\.[0-9.]+(?= |$)")
     reader.read("/proc/driver/nvidia/params", keep=r"^OpenRmEnableUnsupportedGpus: [0-9]+")
     for module in MODULES:
@@ -33,13 +33,21 @@ def read(reader: Reader) -> None:
     reader.run("dmesg", ["dmesg"], keep=logs.kernel_log)
 
     _read_libraries(reader)
-    if "libcuda.so.1" in reader.commands.get("ldconfig", {}).get("output", ""):
-        reader.run("cuDriverGetVersion", [sys.executable, "-I", "-S", "-c", ASK_LIBCUDA], keep=r"^[0-9]+$")
+    known = reader.commands.get("ldconfig", {}).get("output", "")
+    if "libcuda.so.1" in known:
+        files = ["/etc/ld.so.cache"] + list(map(glob.escape, re.findall(r"libcuda\.so\.1 .*=> (/.*)", known)))
+        if os.path.exists("/dev/dxg"):  # WSL's libcuda only passes the question on to Windows's driver
+            cache = caching.no_cache
+        caching.remembered(reader, cache, "libcuda", files, None, _ask_libcuda)
     reader.note("/usr/bin/nvidia-uninstall", "/usr/bin/nvidia-installer")
     if any("SecureBoot" in path and text == "1" for path, text in reader.files.items()):
         for key in reader.note(*SIGNING_KEYS):
             reader.run("mokutil " + key, ["mokutil", "--test-key", key], keep=KEY_STATES)
     _read_initramfs(reader)
+
+
+def _ask_libcuda(reader: Reader) -> None:
+    reader.run("cuDriverGetVersion", [sys.executable, "-I", "-S", "-c", ASK_LIBCUDA], keep=r"^[0-9]+$")
 
 
 def _read_modprobe(reader: Reader) -> None:

@@ -4,19 +4,19 @@ import glob
 import os
 import re
 
-from .. import locations
+from .. import lazy_re, locations
 from ..text import decode
 from . import logs
 from .reader import Reader
 from .settings import SHELL_WORD
 
 # nvidia.ko, Debian's nvidia-current.ko and nvidia-tesla-470.ko, old Ubuntu's nvidia_361.ko; not nvidia-uvm.ko.
-MAIN_MODULE = re.compile(
+MAIN_MODULE = lazy_re.compile(
     r"^((?:\S*/)?nvidia(?:[-_](?:current|open|tesla|legacy|updates|[0-9]+(?:xx)?))*\.ko(?:\.[a-z]+)?):", re.M
 )
 
 # Where modules go that do not come with the kernel.
-ADDED_MODULE = re.compile(r"^((?:extra|updates|weak-updates|misc)/(?:[^\s:]*/)?([\w-]+)\.ko(?:\.[a-z]+)?):", re.M)
+ADDED_MODULE = lazy_re.compile(r"^((?:extra|updates|weak-updates|misc)/(?:[^\s:]*/)?([\w-]+)\.ko(?:\.[a-z]+)?):", re.M)
 MAX_ADDED_MODULES = 300
 
 GRUB_SETTINGS = r"^\s*GRUB_(DEFAULT|TOP_LEVEL|FLAVOUR_ORDER|UPDATE_DEFAULT_KERNEL)=" + SHELL_WORD

@@ -2,12 +2,14 @@
 
 import re
 
+from .. import lazy_re
+
 MAX_KERNEL_LINES = 200
 MAX_BUILD_LINES = 20
 
 _SLOT = r"(?:PCI:)?[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}(?:\.[0-9])?"
 _VERSION = r"[0-9]{2,3}\.[0-9]+(?:\.[0-9]+)?"
-_STAMP = re.compile(r"\[ *[0-9]+\.[0-9]+\] ")
+_STAMP = lazy_re.compile(r"\[ *[0-9]+\.[0-9]+\] ")
 _KERNEL_MESSAGES = (
     r"Xid \({slot}\): [0-9]+,",
     r"(?:GPU (?:at )?{slot}:? )?(?:GPU )?has fallen off the bus",
@@ -29,16 +31,16 @@ _KERNEL_MESSAGES = (
     r"supported through the NVIDIA [0-9]+\.xx Legacy drivers",
     r"Open nvidia\.ko is only ready for use on Data Center GPUs",
 )
-_DRIVER_MESSAGE = re.compile("|".join(_KERNEL_MESSAGES).replace("{slot}", _SLOT).replace("{version}", _VERSION))
-_OTHER_MESSAGE = re.compile(
+_DRIVER_MESSAGE = lazy_re.compile("|".join(_KERNEL_MESSAGES).replace("{slot}", _SLOT).replace("{version}", _VERSION))
+_OTHER_MESSAGE = lazy_re.compile(
     r"nvidia-uvm: (?:Loaded|Unloaded) the UVM driver|uvm encountered global fatal error(?: 0x[0-9a-f]+)?"
     r"|nvidia\w*: (?:module verification failed|disagrees about version of symbol \w+|Unknown symbol \w+"
     r"|probe of " + _SLOT + r" failed with error -?[0-9]+)"
 )
-_LOCKDOWN = re.compile(r"Lockdown: .*unsigned module")
+_LOCKDOWN = lazy_re.compile(r"Lockdown: .*unsigned module")
 
-_BUILD_HEADER = re.compile(r"DKMS (?:\([\w.-]+\) )?make\.log for [\w./-]+ for kernel [\w.+~-]+")
-_BUILD_ERROR = re.compile(
+_BUILD_HEADER = lazy_re.compile(r"DKMS (?:\([\w.-]+\) )?make\.log for [\w./-]+ for kernel [\w.+~-]+")
+_BUILD_ERROR = lazy_re.compile(
     r"(?<![\w.-])[\w.-]+\.[ch]:[0-9]+(?::[0-9]+)?: (?:fatal )?error: .{0,200}"
     r"|\b(?:cc1?|gcc(?:-[0-9]+)?): error: unrecognized command.line option(?: .-[fmW][a-z0-9=-]+.)?"
     r"|\b(?:gcc|cc|clang|make|ld|flex|bison|pahole)(?:-[0-9]+)?: (?:command )?not found"

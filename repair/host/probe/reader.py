@@ -11,7 +11,7 @@ from ..text import decode, excerpt, redact
 
 MYPY = False
 if MYPY:
-    from typing import Any, Callable, Iterator, Union  # noqa: F401 (the type comments use Any)
+    from typing import Any, Callable, Iterator, Union
 
     # A function of the whole text, or a pattern: then of each line only the part that matches is kept.
     Keep = Union[str, Callable[[str], str]]
@@ -20,6 +20,7 @@ if MYPY:
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 MAX_FILE_BYTES = 32 * 1024 * 1024
 COMMAND_SECONDS = 60
+_MAPPINGS = ("files", "paths", "commands", "environment", "unreadable")
 
 
 def execute(argv: "list[str]", seconds: int = COMMAND_SECONDS) -> "tuple[int, bytes, bytes]":
@@ -59,6 +60,16 @@ class Reader:
         self.environment = {}  # type: dict[str, str]
         self.unreadable = {}  # type: dict[str, str]
         self.indexes = []  # type: list[dict[str, Any]]
+
+    def recorded(self) -> "dict[str, Any]":
+        """Return all that has been recorded, under a snapshot's keys."""
+        return {section: getattr(self, section) for section in _MAPPINGS + ("indexes",)}
+
+    def add(self, recorded: "dict[str, Any]") -> None:
+        """Take over what another reader has recorded."""
+        for section in _MAPPINGS:
+            getattr(self, section).update(recorded[section])
+        self.indexes += recorded["indexes"]
 
     def raw(self, path: str) -> "bytes | None":
         """Return a file's bytes without recording them; None if it is missing or unreadable."""

@@ -1,8 +1,8 @@
 """The indexes that this machine would have after a plan's changes to its sources and an update. Needs no root."""
 
-import re
 import tempfile
 
+from .. import lazy_re
 from ..apt.apt_view import View
 from . import addresses, apt, apt_indexes, system
 from .reader import Reader
@@ -11,7 +11,7 @@ MYPY = False
 if MYPY:
     from typing import Any
 
-_ADDRESS = re.compile(r"""[a-z0-9+]+:/[^\s'"]*[^\s'".,:)\]]""")
+_ADDRESS = lazy_re.compile(r"""[a-z0-9+]+:/[^\s'"]*[^\s'".,:)\]]""")
 
 
 def refreshed(request: "dict[str, Any]") -> "dict[str, Any]":

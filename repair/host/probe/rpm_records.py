@@ -1,9 +1,9 @@
 """A package's relations, as a snapshot holds them and as a repository's primary.xml spells them."""
 
 import errno
-import re
 from xml.etree import ElementTree
 
+from .. import lazy_re
 from .compressed import pieces
 
 MYPY = False
@@ -12,10 +12,10 @@ if MYPY:
 
 _RPM = "{http://linux.duke.edu/metadata/rpm}"
 _PARENT_START, _PARENT_END = b'<part xmlns:rpm="http://linux.duke.edu/metadata/rpm">', b"</part>"
-_KERNEL_SYMBOL = re.compile(rb'<rpm:entry name="(?:kernel|ksym|kmod|modalias|firmware)\([^>]*/>\s*')
+_KERNEL_SYMBOL = lazy_re.compile(rb'<rpm:entry name="(?:kernel|ksym|kmod|modalias|firmware)\([^>]*/>\s*')
 _OPERATORS = {"EQ": "=", "LT": "<", "LE": "<=", "GT": ">", "GE": ">="}
 _RELATION_KINDS = ("provides", "requires", "conflicts", "obsoletes", "supplements")
-_NAME_IN_RICH_DEPENDENCY = re.compile(r"[^\s()]+(?:\([^\s()]*\))*")
+_NAME_IN_RICH_DEPENDENCY = lazy_re.compile(r"[^\s()]+(?:\([^\s()]*\))*")
 
 
 class Record:

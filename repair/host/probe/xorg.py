@@ -3,6 +3,7 @@
 import glob
 import re
 
+from .. import lazy_re
 from ..edits import DISABLED
 from .reader import Reader
 
@@ -21,9 +22,9 @@ _MODULE_DIRS = (
 )
 _ALWAYS_SOUGHT = ("modesetting", "nouveau", "nvidia")
 _SECTIONS = ("device", "screen", "serverlayout", "serverflags")
-_TOKEN = re.compile(r'"[^"]*"?|#.*|[^\s"#]+')
-_DRIVER = re.compile(r"[A-Za-z0-9_-]{1,30}")
-_PCI_ID = re.compile(r"(?i)(?:pci:|agp:|(?=[0-9]))[0-9a-fx@:. ]{1,24}")
+_TOKEN = lazy_re.compile(r'"[^"]*"?|#.*|[^\s"#]+')
+_DRIVER = lazy_re.compile(r"[A-Za-z0-9_-]{1,30}")
+_PCI_ID = lazy_re.compile(r"(?i)(?:pci:|agp:|(?=[0-9]))[0-9a-fx@:. ]{1,24}")
 
 
 def read(reader: Reader) -> None:

@@ -2,8 +2,8 @@
 
 import errno
 import re
-import traceback
 
+from .. import lazy_re
 from ..text import decode, redact
 
 MYPY = False
@@ -61,12 +61,14 @@ CAUSES = (
     ("package-script-failed", r"subprocess (?:installed|new|old) (\S+) script", "A package's {0} script failed."),
     ("unmet-dependencies", r"[Uu]nmet dependencies|dependency problems", "The packages' dependencies are not met."),
 )
-_ERROR_LINE = re.compile(
+_ERROR_LINE = lazy_re.compile(
     r"(?i)^E:|\berror\b|\bfailed\b|\bfatal\b|cannot|mismatch|no space|overwrite|Depends:|Conflicts:"
 )
-_AFTERMATH = re.compile(r"^E: (Sub-process|Some files failed|Unable to fetch some)|dependency problems|^make.*Error")
-_BUILD_ERROR = re.compile(rb"(?i)(?:^|: )(?:fatal )?error: |: (?:command )?not found|No space left on device")
-_BUILD_LOG = re.compile(r"/var/lib/dkms/[\w.+-]+/[\w.+~-]+/build/make\.log")
+_AFTERMATH = lazy_re.compile(
+    r"^E: (Sub-process|Some files failed|Unable to fetch some)|dependency problems|^make.*Error"
+)
+_BUILD_ERROR = lazy_re.compile(rb"(?i)(?:^|: )(?:fatal )?error: |: (?:command )?not found|No space left on device")
+_BUILD_LOG = lazy_re.compile(r"/var/lib/dkms/[\w.+-]+/[\w.+~-]+/build/make\.log")
 
 
 class Failure(Exception):
@@ -86,6 +88,8 @@ def as_failure(error: Exception) -> Failure:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             return Failure("no-space", DISK_FULL, [str(error)])
         return Failure("file-error", "{}.".format(error))
+    import traceback
+
     trace = traceback.format_tb(error.__traceback__)[-3:]
     return Failure("internal-error", "stackfix itself failed: {!r}".format(error), [frame.strip() for frame in trace])
 

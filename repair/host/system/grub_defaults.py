@@ -2,9 +2,11 @@
 
 import re
 
+from .. import lazy_re
+
 SETTINGS_FILES = ("/etc/default/grub", "/etc/default/grub.d/*.cfg")
-ARGUMENT_LINE = re.compile(r"([ \t]*(?:export[ \t]+)?GRUB_CMDLINE_LINUX(?:_DEFAULT)?\+?=)([^#]*)")
-_BLACKLIST = re.compile(r"((?:modprobe\.|rd\.driver\.|rd\.?|module_)blacklist=)(.*)")
+ARGUMENT_LINE = lazy_re.compile(r"([ \t]*(?:export[ \t]+)?GRUB_CMDLINE_LINUX(?:_DEFAULT)?\+?=)([^#]*)")
+_BLACKLIST = lazy_re.compile(r"((?:modprobe\.|rd\.driver\.|rd\.?|module_)blacklist=)(.*)")
 _KERNELS_OWN = ("nouveau", "nova_core", "nova-core")
 
 

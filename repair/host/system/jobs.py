@@ -2,14 +2,16 @@
 
 import glob
 import os
-import re
 
+from .. import lazy_re
 from . import processes
 from .failure import Failure
 
 # As the kernel reports them: cut to 15 characters.
-_DISPLAY = re.compile(r"X|Xorg(\.bin)?|Xwayland|gnome-shell|gnome-remote-de|kwin_.*|mutter.*|sway|Hyprland|cosmic-comp")
-_MONITORS = re.compile(
+_DISPLAY = lazy_re.compile(
+    r"X|Xorg(\.bin)?|Xwayland|gnome-shell|gnome-remote-de|kwin_.*|mutter.*|sway|Hyprland|cosmic-comp"
+)
+_MONITORS = lazy_re.compile(
     r"nvidia-(persist|powerd|smi|gridd|imex|cuda-mps).*|nv-(fabricman|hosteng).*|dcgm-exporter|nvtop"
     r"|nvidia-device-p|gpu-feature-dis"
 )

@@ -17,8 +17,9 @@ from repair.machine.kernels import exclusion_files, is_backported, series_of
 from repair.machine.model import Kernel
 from repair.model.codes import Code
 from repair.model.errors import ResolutionError
+from repair.model.package_change import Change
 from repair.model.remedy import Remedy
-from repair.model.steps import Change, EnsureModule, RestoreDefaultKernel, RestoreFiles, Step, TrialBuild
+from repair.model.steps import EnsureModule, RestoreDefaultKernel, RestoreFiles, Step, TrialBuild
 from repair.planner.rollback.context import RollbackContext
 from repair.planner.rollback.packages import PackageRollback, roll_back_packages
 from repair.planner.wording import some

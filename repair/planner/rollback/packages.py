@@ -13,7 +13,8 @@ from repair.host.transaction import journal
 from repair.knowledge.components import PackageKind
 from repair.machine.kernels import newest, release_order
 from repair.machine.model import Machine
-from repair.model.steps import Change, ChangePackages, RestorePackages
+from repair.model.package_change import Change
+from repair.model.steps import ChangePackages, RestorePackages
 from repair.planner.rollback.context import RollbackContext
 from repair.planner.rollback.resume import plan_of
 from repair.planner.wording import capitalised, some

@@ -6,10 +6,10 @@ from dataclasses import replace
 from repair.host.locations import APT_PIN_FILE, PROFILE_FILE
 from repair.host.text import fingerprint
 from repair.model import steps
+from repair.model.package_change import Change
 from repair.model.plan import Plan
 from repair.model.plan_storage import plans_to_text
 from repair.model.stack import Stack
-from repair.model.steps import Change
 from tests.bed.ubuntu import founding_machine
 from tests.standins.founding import NVIDIA_352, PPA_361
 from tests.standins.package import Link, Package

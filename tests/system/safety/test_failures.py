@@ -3,7 +3,7 @@
 import pytest
 
 from repair.model import steps
-from repair.model.steps import Change
+from repair.model.package_change import Change
 from tests.standins.founding import PPA_361, ppa
 from tests.standins.package import Package
 from tests.system.safety.scene import (

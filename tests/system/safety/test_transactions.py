@@ -5,7 +5,7 @@ import pytest
 from repair.host.locations import APT_PIN_FILE, DESIRED_STATE_FILE, PRIVATE_DIR
 from repair.host.text import fingerprint
 from repair.model import steps
-from repair.model.steps import Change
+from repair.model.package_change import Change
 from tests.standins.founding import cuda, ubuntu
 from tests.standins.package import Package
 from tests.system.safety.scene import (

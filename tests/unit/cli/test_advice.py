@@ -19,12 +19,13 @@ from repair.facts.host_facts import HostError, bad_answer
 from repair.lab.rollout import RolloutHost
 from repair.model.codes import Code
 from repair.model.findings import Finding, NotRun
+from repair.model.package_change import Change
 from repair.model.plan import Blocked, Plan
 from repair.model.plan_storage import plan_from_json, plan_to_json
 from repair.model.remedy import HostCommand, Remedy
 from repair.model.remedy import stackfix as stackfix_command
 from repair.model.stack import Stack
-from repair.model.steps import Change, ChangePackages, WriteFile
+from repair.model.steps import ChangePackages, WriteFile
 from repair.terminal import wrapped
 from repair.views.host_selector import HostSelector
 from repair.views.lab_page import page

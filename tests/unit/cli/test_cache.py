@@ -54,9 +54,9 @@ def test_a_file_that_is_added_removed_or_replaced_makes_it_stale(runs, home):
 
 def test_other_code_makes_it_stale(runs, monkeypatch):
     assert runs() == 1
-    assert any(path.endswith("tables/cuda.csv") for path, *_ in cache._own_identities())
-    fewer = cache._own_identities()[1:]
-    monkeypatch.setattr(cache, "_own_identities", lambda: fewer)
+    assert any(path.endswith("tables/cuda.csv") for path, *_ in cache.own_identities())
+    fewer = cache.own_identities()[1:]
+    monkeypatch.setattr(cache, "own_identities", lambda: fewer)
     assert runs() == 2
 
 

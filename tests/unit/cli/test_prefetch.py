@@ -6,6 +6,7 @@ import pytest
 
 from repair.facts.prefetch import prefetch
 from repair.host import probe
+from repair.host.probe import caching
 
 
 @pytest.fixture
@@ -44,7 +45,7 @@ def test_no_child_is_started_beside_a_thread(monkeypatch):
 
 
 def test_the_snapshot_is_the_same_either_way(alone):
-    shared, plain = prefetch(probe.take_snapshot)(), probe.take_snapshot()
+    shared, plain = probe.begin_snapshot(caching.no_cache, prefetch)(lambda: None), probe.take_snapshot()
     assert shared["indexes"] == plain["indexes"]
     for part in ("files", "commands", "unreadable"):
         assert shared[part].keys() == plain[part].keys()

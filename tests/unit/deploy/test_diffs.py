@@ -4,8 +4,8 @@ import pytest
 
 from repair.host.transaction.diffs import diffs_of
 from repair.model import steps
+from repair.model.package_change import Change
 from repair.model.plan_storage import to_data
-from repair.model.steps import Change
 
 THEIRS = (
     "export HF_TOKEN=hunter2\n"

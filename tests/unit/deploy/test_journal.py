@@ -11,9 +11,9 @@ from repair.machine.packages import Package, Packages
 from repair.machine.snapshot import Snapshot
 from repair.model.desired_state import DesiredState
 from repair.model.errors import StackfixError
+from repair.model.package_change import Change
 from repair.model.plan import Stack
 from repair.model.plan_storage import plan_to_json, to_data
-from repair.model.steps import Change
 from repair.planner.rollback.planning import rollback_plan
 from repair.planner.rollback.resume import as_asked, unfinished_plan
 from repair.versions import Version

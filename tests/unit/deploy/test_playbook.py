@@ -15,7 +15,7 @@ from repair.deploy.files import write_files
 from repair.deploy.playbook import PLAYBOOK, playbook_files
 from repair.model import steps
 from repair.model.errors import StackfixError
-from repair.model.steps import Change
+from repair.model.package_change import Change
 from tests.system.safety.scene import every_step_plan, plan_of, upgrade_plan
 
 PIECES = [

@@ -16,12 +16,12 @@ from repair.host.actions.action import Action
 from repair.host.actions.registry import ACTIONS, COMMON_FIELDS, check_plan
 from repair.host.system.failure import Failure
 from repair.host.transaction import journal
-from repair.model import steps
+from repair.model.package_change import Change
 from repair.model.plan import Plan, Stack
 from repair.model.plan_storage import STEP_KINDS, plan_to_json, to_data
 
 SOURCE = Path(repair.__file__).parent
-CHANGE = steps.Change("nvidia-driver", "570.1", "535.1")
+CHANGE = Change("nvidia-driver", "570.1", "535.1")
 EXAMPLES = {
     "path": "/usr/bin/nvidia-uninstall",
     "paths": ("/etc/a",),
@@ -65,7 +65,7 @@ def example(kind):
         str | None: None,
         bool: True,
         tuple[str, ...]: ("word",),
-        tuple[steps.Change, ...]: (CHANGE,),
+        tuple[Change, ...]: (CHANGE,),
     }
     hints = get_type_hints(STEP_KINDS[kind])
     required = [member.name for member in fields(STEP_KINDS[kind]) if member.default is MISSING]

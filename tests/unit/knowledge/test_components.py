@@ -6,8 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from repair.host.probe import apt_indexes
-from repair.host.stack_names import RPM_STACK_NAMES, STACK_NAMES
+from repair.host.stack_names import RPM_STACK_NAMES, STACK_CLUES, STACK_NAMES
 from repair.knowledge import components, container_toolkit
 from repair.knowledge.components import COMPONENTS, PackageKind, TiedTo
 
@@ -41,7 +40,7 @@ KINDS_BY_TIE = {
 def is_recorded(package_format, name):
     if package_format == "rpm":
         return bool(RPM_STACK_NAMES.search(name))
-    return bool(STACK_NAMES.search(name)) and any(clue in name.encode() for clue in apt_indexes._CLUES)
+    return bool(STACK_NAMES.search(name)) and any(clue in name.encode() for clue in STACK_CLUES)
 
 
 @pytest.mark.parametrize(("package_format", "names"), DECLARED)
