@@ -12,10 +12,10 @@ from repair.images.requirements import Requirement, requirements_of
 from repair.knowledge import frameworks
 from repair.knowledge.needs import Needs
 from repair.versions import Version
+from repair.workloads import base_image
 
 _CUDA = re.compile(r"[0-9]{1,2}\.[0-9]{1,2}(?![0-9])")
 _ARCHITECTURE = re.compile(r"([0-9]{1,2}\.[0-9])[af]?(\+PTX)?")
-_TORCH_TAG = re.compile(r"(?:.*/)?pytorch/pytorch:([0-9]{1,2}\.[0-9]{1,2}(?:\.[0-9]{1,2})?)-cuda([0-9.]{3,5})-")
 _MOST_REQUIREMENTS = 32  # the hook's own limit
 
 
@@ -72,11 +72,11 @@ def _needs(environment: Mapping[str, str], labels: Mapping[str, object]) -> Need
 
 def _needs_by_tag(tagged: str) -> Needs | None:
     """Return the build in one of PyTorch's own runtime images, which name their CUDA in the tag only."""
-    match = _TORCH_TAG.match(tagged)
-    cuda = Version.find(match[2]) if match else None
-    if match is None or cuda is None:
+    held = base_image.torch_in(tagged)
+    if held is None:
         return None
-    for build in frameworks.builds("torch", Version.parse(match[1])):
+    torch, cuda = held
+    for build in frameworks.builds("torch", torch):
         if build.cuda.series == cuda.series:
             return replace(build, min_glibc=None)
     return Needs(name=f"its CUDA {cuda}", cuda=cuda)

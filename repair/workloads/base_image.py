@@ -12,7 +12,7 @@ from repair.knowledge.needs import Needs
 from repair.versions import Version
 
 _CUDA = re.compile(r"(?:.*/)?nvidia/cuda(?:gl)?:([0-9]{1,2}\.[0-9]{1,2})")
-_TORCH = re.compile(r"(?:.*/)?pytorch/pytorch:([0-9]+\.[0-9]+(?:\.[0-9]+)?)-cuda([0-9]{1,2})\.([0-9])")
+_TORCH = re.compile(r"(?:.*/)?pytorch/pytorch:([0-9]{1,2}\.[0-9]{1,2}(?:\.[0-9]{1,2})?)-cuda([0-9]{1,2})\.([0-9])")
 _TENSORFLOW = re.compile(r"(?:.*/)?tensorflow/tensorflow:([0-9]+\.[0-9]+\.[0-9]+)-gpu")
 _WITHOUT_CUDA = re.compile(
     r"(?:.*/)?(?:python|ubuntu|debian|rockylinux|almalinux|fedora|(?:mini|ana)conda3?)(?:[:@]|$)"
@@ -37,6 +37,12 @@ def needs_of(reference: str) -> Needs | None:
     cuda = Version.parse(match[1])
     release = releases.cuda_release(cuda)
     return Needs(name=reference, cuda=cuda, min_driver=release.min_driver.cut(1) if release else None)
+
+
+def torch_in(reference: str) -> tuple[Version, Version] | None:
+    """Return the release of torch and the CUDA that the tag of one of PyTorch's own images names."""
+    match = _TORCH.match(reference)
+    return (Version.parse(match[1]), Version.parse(f"{match[2]}.{match[3]}")) if match else None
 
 
 def installed_in(reference: str) -> dict[str, str]:
@@ -65,8 +71,8 @@ def holds_framework(reference: str) -> bool:
 def cuda_of(reference: str) -> Version | None:
     if match := _CUDA.match(reference):
         return Version.parse(match[1])
-    match = _TORCH.match(reference)
-    return Version.parse(f"{match[2]}.{match[3]}") if match else None
+    held = torch_in(reference)
+    return held[1] if held else None
 
 
 def nvcc_of(reference: str) -> Version | None:
