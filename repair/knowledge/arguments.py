@@ -53,7 +53,11 @@ def versions(build: Build, beside: Collection[str] = ()) -> dict[str, str]:
 def caps(build: Build, gpus: Sequence[GpuModel]) -> list[str]:
     """List the limits without which an installer picks a library that the build, or one of the GPUs, cannot use."""
     release = wheels.release_for(build.framework, build.version)
-    return list(filter(None, [*(release.caps if release else ()), frameworks.cudnn_cap(build, gpus)]))
+    cudnn = frameworks.cudnn_cap(build, gpus)
+    # The releases on JAX's own page require any later cuDNN, and load only their own major.
+    if not cudnn and build.framework == "jax" and build.pip_options and build.floats and build.cudnn:
+        cudnn = f"nvidia-cudnn-cu{build.cuda.major}<{build.cudnn.major + 1}"
+    return list(filter(None, [*(release.caps if release else ()), cudnn]))
 
 
 def pins(build: Build, beside: Collection[str] = (), labelled: bool = False) -> list[str]:
