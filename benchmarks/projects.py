@@ -8,7 +8,9 @@ Each directory in DIRECTORY is a project. One that does not pin its frameworks i
 import argparse
 import io
 import json
+import statistics
 import tempfile
+import time
 from collections import Counter
 from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
@@ -63,8 +65,8 @@ def main():
     parser.add_argument("--reports", type=Path, help="keep each project's reports here, to check them")
     options = parser.parse_args()
     projects = sorted(path for path in options.projects.iterdir() if path.is_dir())
-    judged, outcomes = 0, Counter()
-    print("| project |", " | ".join(MACHINES), "|\n|---|" + "---|" * len(MACHINES))
+    judged, outcomes, seconds = 0, Counter(), []
+    print("| project |", " | ".join(MACHINES), "| plan, s |\n|---|---|" + "---|" * len(MACHINES))
     with tempfile.TemporaryDirectory() as directory:
         snapshots = []
         for gpu, driver in MACHINES.values():
@@ -72,16 +74,19 @@ def main():
             snapshots.append(save(machine.snapshot(), Path(directory, f"{gpu.device}.json")))
         for project in projects:
             arguments = ["--snapshot", *snapshots, "--for", project]
-            answers = zip(MACHINES, run("verify", *arguments), run("plan", *arguments), strict=True)
+            verdicts, started = run("verify", *arguments), time.monotonic()
+            answers = zip(MACHINES, verdicts, run("plan", *arguments), strict=True)
+            seconds.append(time.monotonic() - started)
             reports = {name: {"verify": report, "plan": plan} for name, report, plan in answers}
             if options.reports:
                 (options.reports / f"{project.name}.json").write_text(json.dumps(reports, indent=1))
             cells = [(verdict(report["verify"]), outcome(report["plan"])) for report in reports.values()]
             judged += all(NO_VERDICT.isdisjoint(said.split(", ")) for said, _ in cells)
             outcomes.update(planned for _, planned in cells)
-            print(f"| {project.name} |", " | ".join(map(": ".join, cells)), "|", flush=True)
+            print(f"| {project.name} |", " | ".join(map(": ".join, cells)), f"| {seconds[-1]:.0f} |", flush=True)
     print(f"\n{judged} of {len(projects)} projects get a verdict on every machine.")
     print("Plans:", ", ".join(f"{count} {name}" for name, count in outcomes.most_common()))
+    print(f"A plan took {statistics.median(seconds):.0f} s at the median, and {max(seconds):.0f} s at most.")
 
 
 if __name__ == "__main__":

@@ -7,13 +7,15 @@ from repair.knowledge import wheels
 from repair.workloads import uv
 from repair.workloads.loader import Loader
 from repair.workloads.model import Destination
+from repair.workloads.package_index import PackageIndex
 
 
 def loader_for(is_local: bool) -> Loader:
+    index = PackageIndex()
     if not is_local:
-        return Loader(uv.resolve)
+        return Loader(index.resolve, release_days=index.release_days)
     environment = active_environment()
-    return Loader(uv.resolve, uv.command(), _destination(environment) if environment else None)
+    return Loader(index.resolve, uv.command(), _destination(environment) if environment else None, index.release_days)
 
 
 def _destination(environment: Environment) -> Destination | None:

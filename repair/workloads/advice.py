@@ -8,7 +8,7 @@ from dataclasses import replace
 from repair.checks.incompatibilities import first_confirmed
 from repair.machine.model import Machine
 from repair.model.remedy import Remedy
-from repair.workloads import check, choices, commands, compiling, dry_run
+from repair.workloads import age, check, choices, commands, compiling, dry_run
 from repair.workloads.model import Choice
 
 
@@ -28,6 +28,7 @@ def users_side(choice: Choice, now: Machine, after: Machine) -> Iterator[Remedy]
         yield Remedy(message + check.did_you_mean(workload))
         return
     yield from map(Remedy, dry_run.account(choice))
+    yield from map(Remedy, age.account(choice))
     yield from map(Remedy, _reasons(choice, now, after))
 
     toolchain = compiling.toolchain_for(choice, after)

@@ -16,7 +16,7 @@ from repair.model.codes import Code
 from repair.model.errors import ResolutionError
 from repair.model.findings import Finding, NotRun, worst_first
 from repair.model.remedy import Remedy
-from repair.workloads import choices, commands, compiling, conflicts, rule
+from repair.workloads import age, choices, commands, compiling, conflicts, rule
 from repair.workloads.model import Choice, Option, Workload
 from repair.workloads.wanted import FRAMEWORKS, is_of_a_build, wanted_of
 
@@ -91,6 +91,9 @@ def _findings(workload: Workload, machine: Machine) -> list[Finding]:
     elif (best := next(choices.choices(workload, machine), None)) and (own := commands.with_condas_cuda(best, machine)):
         evidence += (f"With root, the machine can get those libraries instead: {remedy.command}",)
         remedy = own
+    if fitting and age.needs_limits(fitting):
+        text = f"Today's releases may be too new for it. For a command with {fitting} and packages of its time"
+        remedy = Remedy(text, workload.listing.plan_command())
 
     findings = [as_finding(problem, remedy=remedy, live=True) for problem in problems]
     if fitting and (toolchain := compiling.toolchain_for(fitting, machine)) and toolchain.lack:
@@ -104,8 +107,8 @@ def _findings(workload: Workload, machine: Machine) -> list[Finding]:
         return [_named(finding, workload) for finding in findings]
     is_compared = bool(machine.host_gpus) and not any(_not_compared_with_tables(machine))
     verdict = "fits this driver and every GPU here" if is_compared else "could not be compared with this machine"
-    if workload.doubts:
-        message = f"{workload}: {judged} {verdict}, but whether the rest does is not known. {' '.join(workload.doubts)}"
+    if doubts := [*age.doubts_as_written(judged), *workload.doubts]:
+        message = f"{workload}: {judged} {verdict}, but whether the rest does is not known. {' '.join(doubts)}"
         return [Finding(Code.VERSION_UNKNOWN, "warning", message, evidence, remedy, live=True)]
     message = f"{workload} {verdict}, with {judged}."
     if _has_unresolved_requirements(workload):

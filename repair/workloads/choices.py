@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from datetime import timedelta
 from functools import partial
 from itertools import combinations, product
 from typing import NamedTuple, TypeVar
@@ -17,7 +18,7 @@ from repair.machine.model import Machine
 from repair.model.codes import Code
 from repair.model.errors import ResolutionError
 from repair.versions import Version
-from repair.workloads import compiling, conflicts, identify, other_builds, rule, uv
+from repair.workloads import age, compiling, conflicts, identify, other_builds, rule, uv
 from repair.workloads.model import Choice, Option, Part, Workload
 
 T = TypeVar("T")
@@ -31,6 +32,8 @@ class _Merit(NamedTuple):
     runs_on_driver: bool
     has_its_libraries: bool
     works_as_written: bool
+    earliness: timedelta
+    """Zero for a build of an old project's time, and less for a later one."""
     version: Version
     has_its_nvcc: bool
     goes_with_the_others: bool
@@ -161,12 +164,15 @@ def _merit(build: Build, part: Part, workload: Workload, machine: Machine) -> _M
     has_nvcc = compiling.has_nvcc_for(build, workload, machine)
     beside = [one.as_written for one in workload.parts if one is not part and one.as_written]
     goes_with_the_others = not any(found for one in beside for found in conflicts.between([build, one], workload))
+    goes_back = age.goes_back(workload)
+    is_as_meant = build == part.as_written and not (goes_back and age.is_too_late(build, part, workload))
     return _Merit(
         has_the_projects_python=not (workload.pythons and published_for and published_for.isdisjoint(workload.pythons)),
         known_to_run=not any(found.certainty == "unconfirmed" for found in rule.on_platform(build, machine)),
         runs_on_driver=not first_confirmed(rule.on_driver(build, machine)),
         has_its_libraries=not any(rule.on_libraries(build, machine)),
-        works_as_written=build == part.as_written and goes_with_the_others and (has_nvcc or not compiles),
+        works_as_written=is_as_meant and goes_with_the_others and (has_nvcc or not compiles),
+        earliness=-age.lateness(build, part, workload) if goes_back else timedelta(),
         version=build.version,
         has_its_nvcc=compiles and has_nvcc,
         goes_with_the_others=goes_with_the_others,
@@ -186,6 +192,8 @@ def _with_other_packages(option: Option, workload: Workload) -> Option | None:
     resolved = Version.find(resolution.versions.get(name, ""))
     if has_other_builds and (resolved is None or build.version >= resolved):
         return option
+    if age.goes_back(workload) and not workload.extensions_of_kind("prebuilt"):
+        return option  # the other packages go back with it, which the dry run checks
     try:
         narrower = workload.resolve_up_to(build)
     except uv.Unresolved as failure:

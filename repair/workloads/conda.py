@@ -97,7 +97,8 @@ def part_of(framework: str, listing: Listing) -> Part | None:
         is_settled = wanted.settled_version() is not None and len(builds) == 1
         return Part(framework, as_written or (builds[0] if is_settled else None), is_from_conda=True)
     is_cpu_only = any(_is_cpu_torch(package) for package in project.conda_packages)
-    return Part(framework, None if is_cpu_only else as_written, tuple(builds), is_cpu_only, is_from_conda=True)
+    part = Part(framework, None if is_cpu_only else as_written, tuple(builds), is_cpu_only, is_from_conda=True)
+    return replace(part, is_open=wanted.settled_version() is None)
 
 
 def _is_cpu_torch(package: CondaPackage) -> bool:

@@ -23,6 +23,7 @@ def of(project: Project, parts: Sequence[Part], versions: Versions, without_whee
         yield f"Built from source, and so may compile or require more: {_listed(unseen)}."
     elif len(project.unread) > len(in_tables):
         yield "Part of it could not be read."
+    yield from (f"{one}. It compiles, so it needs an nvcc." for one in project.unnamed_imports)
 
     names = [one.name for one in project.requirements if not one.marker or one.name in versions]
     names += [*(one.name for one in project.conda_packages), *project.source_packages]

@@ -6,25 +6,23 @@ import time
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from datetime import date, timedelta
+from datetime import date
 
 from packaging.requirements import Requirement
 
-from repair.knowledge import arguments, wheels
+from repair.knowledge import arguments
+from repair.knowledge.frameworks import Build
 from repair.machine.model import Machine
 from repair.versions import Version
-from repair.workloads import commands, doubts, files, pip_command, pythons, uv
+from repair.workloads import age, commands, doubts, files, limits, pip_command, pythons, uv
 from repair.workloads.model import Choice, DryRun, Versions
-from repair.workloads.wanted import exact_pin, is_of_a_build
+from repair.workloads.wanted import is_of_a_build
 
-_YEAR = timedelta(days=365)
-_OLD_AFTER = 2 * _YEAR
-_YEARS_TRIED = (1, 2, 3)
+_YEARS_TRIED = 3
 _MOST_WITHOUT_WHEELS = 15
 _OLDEST_PYTHON = Version.parse("3.6")
-_OLDEST_SETUPTOOLS = Version.parse("59.5.0")  # a much older one breaks a .pth file that conda's leaves behind
-_BREAK_IN_MINOR_RELEASES = ("numpy", "scipy")
-_FIRST_YEAR = 1990  # a larger major is a date, as certifi's is
+_YEARLY_PYTHONS_FROM = Version.parse("3.8")
+_HAS_WHEELS_IN = 2012  # plus its minor: Python 3.9 came out late in 2020, and most packages had wheels by mid-2021
 
 
 def checked(choice: Choice, machine: Machine) -> Choice:
@@ -33,7 +31,7 @@ def checked(choice: Choice, machine: Machine) -> Choice:
     names_only_builds = all(is_of_a_build(one.name) for one in workload.requirements)
     if workload.listing.is_typed and (workload.resolution or names_only_builds):
         return choice
-    if names_only_builds and not _release_of_old_framework(choice):
+    if names_only_builds and not age.of_old_framework(choice):
         return choice
     key = choice.options, pythons.of_system(machine), *pip_command.of_builds(choice, machine)
     if key not in workload.dry_runs:
@@ -41,15 +39,9 @@ def checked(choice: Choice, machine: Machine) -> Choice:
     return replace(choice, dry_run=workload.dry_runs[key])
 
 
-def _release_of_old_framework(choice: Choice) -> date | None:
-    """Return when the newest of the chosen frameworks came out, if that is long ago and limits can be added."""
-    project = choice.workload.listing.project
-    has_its_python = project.idiom == "pip" or (project.idiom == "conda" and len(choice.workload.pythons) == 1)
-    takes_limits = has_its_python and not (project.is_locked or project.has_hashes)
-    releases = [wheels.release_for(build.framework, build.version) for build in choice.builds]
-    released = max((one.released for one in releases if one and one.released), default=None)
-    is_old = released is not None and wheels.last_release_date() - released > _OLD_AFTER
-    return released if takes_limits and is_old else None
+def _is_on_jaxs_page(build: Build) -> bool:
+    """Say whether it is a JAX whose jaxlib no index has."""
+    return build.framework == "jax" and bool(build.pip_options)
 
 
 class _Resolving:
@@ -58,29 +50,51 @@ class _Resolving:
         self._workload, self._project = choice.workload, choice.workload.listing.project
         self._requirements = pip_command.from_the_index(choice, machine)
         self._deadline = time.monotonic() + uv.SECONDS
-        self._from_conda = {package.name for package in self._project.conda_packages}
+        self._from_elsewhere = {package.name for package in self._project.conda_packages}
         if any(option.part.is_from_conda for option in choice.options):
-            self._from_conda |= {"torch", "numpy", "pillow"}
-        self._from_conda -= {one.name for one in self._requirements}
+            self._from_elsewhere |= {"torch", "numpy", "pillow"}
+        self._from_elsewhere -= {one.name for one in self._requirements}
+        if any(map(_is_on_jaxs_page, choice.builds)):
+            others = [one for one in self._requirements if one.name not in ("jax", "jaxlib")]
+            self._requirements = [
+                *others,
+                *(Requirement(f"jax=={one.version}") for one in filter(_is_on_jaxs_page, choice.builds)),
+            ]
+            self._from_elsewhere.add("jaxlib")
 
     def result(self) -> DryRun:
         if not self._requirements:
             return DryRun(unchecked="it installs nothing from a Python index")
+        released = age.of_old_framework(self._choice)
         try:
+            if released and (run := self._of_its_time(released)):
+                return run
             question, versions = self._with_best_python()
         except uv.Unresolved as failure:
             if failure.is_conflict:
                 return DryRun(failure=str(failure), is_certain=self._is_whole(failure))
             return DryRun(unchecked=str(failure))
-        run = DryRun(question.python)
-        if released := _release_of_old_framework(self._choice):
-            run = replace(run, is_old=True)
-            with suppress(uv.Unresolved):  # the run then has no date, which the plan says
-                day, limits = self._limits(question, versions, released)
-                question, versions = self._ask(replace(question, requirements=(*question.requirements, *limits)))
-                run = replace(run, as_of=day, limits=limits)
-        built = [name for name in question.excluded if name not in self._from_conda]
-        return replace(run, doubts=tuple(doubts.of(self._project, self._workload.parts, versions, built)))
+        return DryRun(question.python, is_old=bool(released), doubts=self._doubts(question, versions))
+
+    def _of_its_time(self, released: date) -> DryRun | None:
+        """Resolve as of the project's day, or the first anniversary on which its packages existed. None if none did."""
+        days = limits.days_of(self._workload, self._requirements, released)
+        search = limits.Search(self._requirements, self._ask, self._newest)
+        for years in range(_YEARS_TRIED):
+            day = days.of_code + years * age.YEAR
+            try:
+                dated, resolved = self._with_best_python(day)
+                found, answer = search.limits(self._question(dated.python), resolved, replace(days, of_code=day))
+            except uv.Unresolved as failure:
+                if not failure.is_conflict:
+                    raise
+            else:
+                return DryRun(dated.python, is_old=True, as_of=day, limits=found, doubts=self._doubts(*answer))
+        return None
+
+    def _doubts(self, question: uv.Question, versions: Versions) -> tuple[str, ...]:
+        built = [name for name in question.excluded if name not in self._from_elsewhere]
+        return tuple(doubts.of(self._project, self._workload.parts, versions, built))
 
     def _is_whole(self, failure: uv.Unresolved) -> bool:
         """Say whether uv saw all that the installer will, in one step and from the same indexes."""
@@ -95,29 +109,38 @@ class _Resolving:
         if self._project.idiom in ("conda", "dockerfile") and len(self._workload.pythons) == 1:
             return list(self._workload.pythons)
         allowed = pythons.common(*map(arguments.pythons_for, self._choice.builds), self._workload.pythons)
+        if self._workload.age and (released := age.of_old_framework(self._choice)):
+            first = _of_that_time(first, allowed, max(released, self._workload.age.day))
         older = [one for one in reversed(allowed) if _OLDEST_PYTHON <= Version.parse(one) < Version.parse(first)]
         return [first, *older, *(one for one in allowed if Version.parse(one) > Version.parse(first))]
 
-    def _with_best_python(self) -> tuple[uv.Question, Versions]:
+    def _question(self, python: str, as_of: date | None = None) -> uv.Question:
+        constraints, overrides = (
+            uv.plain(files.applicable(given, "x86_64", python))
+            for given in (self._project.constraints, self._project.overrides)
+        )
+        constraints = tuple(one for one in constraints if not is_of_a_build(pip_command.name_in(one)))
+        excluded = tuple(sorted(self._from_elsewhere))
+        question = uv.Question(python, uv.plain(self._requirements), constraints, overrides, excluded, as_of)
+        if as_of:  # old packages import pkg_resources without requiring the setuptools that has it
+            return replace(question, requirements=(*question.requirements, "setuptools>=0"))
+        known = [one.resolution for one in self._choice.options if one.resolution and one.resolution.python == python]
+        return replace(question, preferred=uv.pins(known[0].versions) if known else ())
+
+    def _with_best_python(self, as_of: date | None = None) -> tuple[uv.Question, Versions]:
         """Resolve for the first of the Pythons for which the fewest packages lack a wheel."""
         best, failures = None, []
         for python in self._pythons():
-            if best and not any(self._has_wheel(name, python) for name in set(best[0].excluded) - self._from_conda):
+            lacking = set(best[0].excluded) - self._from_elsewhere if best else set()
+            if best and not any(self._has_wheel(name, python, as_of) for name in sorted(lacking)):
                 continue
-            constraints, overrides = (
-                uv.plain(files.applicable(limits, "x86_64", python))
-                for limits in (self._project.constraints, self._project.overrides)
-            )
-            excluded = tuple(sorted(self._from_conda))
-            constraints = tuple(one for one in constraints if not is_of_a_build(pip_command.name_in(one)))
-            question = uv.Question(python, uv.plain(self._requirements), constraints, overrides, excluded)
             try:
-                best = self._ask(question, fewer_than=len(best[0].excluded) if best else None)
+                best = self._ask(self._question(python, as_of), fewer_than=len(best[0].excluded) if best else None)
             except uv.Unresolved as failure:
                 if not (failure.is_conflict or best):
                     raise
                 failures.append(failure)
-            if best and best[0].excluded == excluded:
+            if best and self._from_elsewhere.issuperset(best[0].excluded):
                 break
         if best is None:
             # A pin that no Python can have says more than one that only this Python cannot.
@@ -130,9 +153,9 @@ class _Resolving:
         asked = uv.plain([*own, *map(Requirement, sorted(names))])
         return self._resolve(uv.Question(python, asked, as_of=as_of, is_shallow=True))
 
-    def _has_wheel(self, name: str, python: str) -> bool:
+    def _has_wheel(self, name: str, python: str, as_of: date | None) -> bool:
         with suppress(uv.Unresolved):
-            return bool(self._newest([name], python))
+            return bool(self._newest([name], python, as_of))
         return False
 
     def _resolve(self, question: uv.Question) -> Versions:
@@ -153,38 +176,14 @@ class _Resolving:
                     raise
                 question = replace(question, excluded=excluded)
 
-    def _limits(self, question: uv.Question, today: Versions, released: date) -> tuple[date, tuple[str, ...]]:
-        """Return the first anniversary of the release on which the pins existed, and the limits that date gives."""
-        # Old packages import pkg_resources without requiring the setuptools that has it.
-        question = replace(question, requirements=(*question.requirements, "setuptools>=0"))
-        for years in _YEARS_TRIED:
-            day = released + years * _YEAR
-            try:
-                _, then = self._ask(replace(question, as_of=day))
-            except uv.Unresolved as failure:
-                if not failure.is_conflict or years == _YEARS_TRIED[-1]:
-                    raise
-            else:
-                break
-        # A release that needs a package without a wheel holds uv back, and would not hold pip back.
-        then = self._newest({*then.keys() & today.keys(), "setuptools"}, question.python, day)
-        if (Version.find(then["setuptools"]) or _OLDEST_SETUPTOOLS) < _OLDEST_SETUPTOOLS:
-            then = {**then, "setuptools": str(_OLDEST_SETUPTOOLS)}
-        return day, tuple(_changed_since(then, today, self._requirements))
 
-
-def _changed_since(then: Versions, today: Versions, requirements: list[Requirement]) -> Iterator[str]:
-    """Yield a limit for each package of which today's release may no longer do what the project's code expects."""
-    named = {one.name for one in requirements}
-    pinned = {one.name for one in requirements if exact_pin([one])}
-    for name, text in then.items():
-        old, new = Version.find(text), Version.find(today.get(name, ""))
-        if old is None or old.major > _FIRST_YEAR or name in pinned or pip_command.is_brought_by_a_build(name):
-            continue
-        breaks_in_minor = name in named or name in _BREAK_IN_MINOR_RELEASES or old.major == 0
-        length = 2 if breaks_in_minor else 1
-        if not is_of_a_build(name) and (new is None or new.parts[:length] > old.parts[:length]):
-            yield f"{name}<={text.partition('+')[0]}"
+def _of_that_time(preferred: str, allowed: list[str], day: date) -> str:
+    """Return the preferred Python, or the newest older one for which most packages had wheels on that day."""
+    series = [Version.parse(one) for one in allowed]
+    had_wheels = [
+        one for one in series if date(_HAS_WHEELS_IN + one.parts[1], 7, 1) <= day or one <= _YEARLY_PYTHONS_FROM
+    ]
+    return str(min(Version.parse(preferred), max(had_wheels or series[:1], default=Version.parse(preferred))))
 
 
 def account(choice: Choice) -> Iterator[str]:
@@ -203,9 +202,11 @@ def account(choice: Choice) -> Iterator[str]:
     from_pip = [option.build for option in choice.options if not option.part.is_from_conda]
     if any(not build.is_default and arguments.torch_index(build) for build in from_pip):
         yield "Not checked: PyTorch's own index. The default build of that release stood in for it."
+    if any(map(_is_on_jaxs_page, from_pip)):
+        yield "Not checked: jaxlib, which comes from JAX's own page."
     if run.limits:
         yield (
-            f"Its framework is old, so the command keeps what the project leaves open at the releases of {run.as_of}. "
+            f"The project is old, so the command keeps what it leaves open at the releases of {run.as_of}. "
             "Drop a `<=` if the project needs something later."
         )
         if run.doubts:

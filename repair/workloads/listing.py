@@ -49,7 +49,8 @@ class Listing:
     def with_extra(self, extra: str) -> Listing:
         """Read the project's file again, with that extra."""
         project = read_project(self.project.path, [extra])
-        return replace(self, project=replace(project, reason=self.project.reason, cuda_source=self.project.cuda_source))
+        of_code = ("reason", "cuda_source", "unnamed_imports", "optional_imports")
+        return replace(self, project=replace(project, **{name: getattr(self.project, name) for name in of_code}))
 
     def plan_command(self, *flags: object) -> StackfixCommand:
         return stackfix("plan", *flags, *(argument for word in self.words for argument in ("--for", word)))

@@ -10,7 +10,7 @@ from functools import cache, partial
 
 from repair.workloads import uv
 from repair.workloads.listing import Listing, listings
-from repair.workloads.model import Destination, Versions, Workload
+from repair.workloads.model import Destination, ReleaseDays, Versions, Workload
 from repair.workloads.reduction import reduce
 
 Resolver = Callable[[uv.Question], Versions]
@@ -25,9 +25,14 @@ class Loader:
     """By default it knows only the tables. `uv_command` and `destination` are for a host that is this machine."""
 
     def __init__(
-        self, resolver: Resolver = _without_index, uv_command: str = "", destination: Destination | None = None
+        self,
+        resolver: Resolver = _without_index,
+        uv_command: str = "",
+        destination: Destination | None = None,
+        release_days: ReleaseDays = lambda requirements: {},
     ) -> None:
         self._resolver = resolver
+        self._release_days = release_days
         self._uv_command = uv_command
         self._destination = destination
         self._answers: dict[uv.Question, Versions | uv.Unresolved] = {}
@@ -47,7 +52,7 @@ class Loader:
             return self._reduce(listing.with_extra(extra), destination)
 
         extras = listing.project.other_cuda_extras[:_MOST_VARIANTS] if listing.project.idiom != "dockerfile" else ()
-        workload = reduce(listing, self._resolve, destination, self._uv_command)
+        workload = reduce(listing, self._resolve, self._release_days, destination, self._uv_command)
         return replace(workload, variants=tuple(cache(partial(with_extra, extra)) for extra in extras))
 
     def _resolve(self, question: uv.Question) -> Versions:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 
@@ -16,6 +16,18 @@ from repair.workloads.uv import Question
 
 Versions = Mapping[str, str]
 """Each package's version, by its canonical name."""
+ReleaseDays = Callable[[Sequence[Requirement]], Mapping[str, date]]
+"""Returns the day on which each pin or lower bound could first be met, where an index tells."""
+
+
+@dataclass(frozen=True)
+class Age:
+    day: date
+    """When the project was last worked on."""
+    evidence: str
+
+    def __str__(self) -> str:
+        return f"Its code is of {self.day:%Y-%m}, by {self.evidence}"
 
 
 @dataclass(frozen=True)
@@ -43,6 +55,8 @@ class Part:
     """Why the build that the workload names is taken not to exist, or may not."""
     is_pre_release: bool = False
     """It is pinned to one, and its builds are those of the final release."""
+    is_open: bool = False
+    """The workload leaves the installer a choice of releases."""
 
     @property
     def builds(self) -> tuple[Build, ...]:
@@ -84,6 +98,9 @@ class Workload:
     pythons: tuple[str, ...]
     """The Python series that the project allows."""
     resolve: Callable[[Question], Versions]
+    release_days: ReleaseDays
+    age: Age | None = None
+    """Of an old project that leaves a framework's release open."""
     parts: tuple[Part, ...] = ()
     extensions: tuple[Extension, ...] = ()
     versions: Versions = field(default_factory=dict)

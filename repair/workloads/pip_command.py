@@ -122,7 +122,8 @@ def of_workload(choice: Choice, machine: Machine, replaces: bool) -> list[str]:
     if all(option.is_as_written for option in choice.options):
         builds = [word for word in builds if name_in(word) not in pinned]
     tied = [pin for pin in tied_pins(choice) if name_in(pin) not in pinned or "+" in pin]
-    return [*_from_file(choice), *tied, *builds]
+    compiled = filter(None, (wheels.extension(one.name) for one in listing.project.implied))
+    return [*_from_file(choice), *(one.requirement or one.package for one in compiled), *tied, *builds]
 
 
 def is_brought_by_a_build(name: str) -> bool:

@@ -14,9 +14,9 @@ from repair.knowledge.arguments import pythons_for
 from repair.knowledge.frameworks import Build
 from repair.knowledge.wheels import Extension
 from repair.versions import Version
-from repair.workloads import base_image, conda, doubts, files, identify, other_builds, pythons, retries, uv
+from repair.workloads import age, base_image, conda, doubts, files, identify, other_builds, pythons, retries, uv
 from repair.workloads.listing import Listing
-from repair.workloads.model import Destination, Part, Resolution, Versions, Workload
+from repair.workloads.model import Destination, Part, ReleaseDays, Resolution, Versions, Workload
 from repair.workloads.wanted import (
     FRAMEWORKS,
     Wanted,
@@ -32,7 +32,11 @@ _XFORMERS_ON_TORCHS_INDEX_FROM = Version.parse("2.1")
 
 
 def reduce(
-    listing: Listing, resolve: Callable[[uv.Question], Versions], destination: Destination | None, uv_command: str
+    listing: Listing,
+    resolve: Callable[[uv.Question], Versions],
+    release_days: ReleaseDays,
+    destination: Destination | None,
+    uv_command: str,
 ) -> Workload:
     """Make a workload of a listing. `resolve` is called only where the tables leave a framework's version open."""
     project = listing.project
@@ -56,11 +60,15 @@ def reduce(
     if project.unread and not (parts or unknown or project.base_image):
         unknown.append("No GPU framework is among what could be read of it.")
     resolution = reduction.resolution
+    datable = reduction.requirements if reduction.is_resolved else []  # what needs no index is not made to ask one
+    is_open = any(part.is_open for part in parts)
     return Workload(
         listing=listing,
         requirements=tuple(reduction.requirements),
         pythons=tuple(files.pythons(project.python)) if project.python else (),
         resolve=resolve,
+        release_days=release_days,
+        age=age.of_old_project(listing, datable, release_days) if is_open else None,
         parts=tuple(parts),
         extensions=tuple(reduction.extensions()),
         versions=reduction.versions,
@@ -73,7 +81,11 @@ def reduce(
         doubts=tuple(doubts.of(project, parts, reduction.versions, reduction.without_wheels)),
         is_resolved=reduction.is_resolved,
         has_unjudged_code=bool(unjudged or project.cuda_source) and not parts,
-        left_out=(*project.unread, *reduction.left_out),
+        left_out=(
+            *project.unread,
+            *(f"{one}. Only that file may need it" for one in project.optional_imports),
+            *reduction.left_out,
+        ),
         destination=destination,
         uv=uv_command,
     )
@@ -231,6 +243,8 @@ class _Reduction:
         constraints = (*self._question.constraints, f"{name}<={build.version}", *of_tied)
         try:
             question = replace(self._question, python=python, constraints=constraints)
+            if self.resolution and python == self.resolution.python:
+                question = replace(question, preferred=uv.pins(self.resolution.versions))
             return Resolution(python, retries.ask_as_pip_would(self._ask, question)[1])
         except uv.Unresolved as failure:
             if failure.is_conflict:
@@ -292,7 +306,7 @@ class _Reduction:
             part = identify.with_each_build(part, lambda build: replace(build, requirement="tensorflow-gpu"))
         elif not self._listing.is_typed:
             part = identify.with_each_build(part, identify.as_plain_tensorflow)
-        return part
+        return replace(part, is_open=wanted.settled_version() is None and not self._project.is_locked)
 
     def _prebuilt(self) -> list[str]:
         return [extension.package for extension in self.extensions() if extension.kind == "prebuilt"]

@@ -70,7 +70,7 @@ def ask_as_pip_would(ask: Callable[[uv.Question], Versions], question: uv.Questi
         for _ in range(_MOST_ROUNDS):
             later = f"{requirement.name}>{versions[requirement.name].partition('+')[0]}"
             try:
-                answer = ask(replace(attempt, constraints=(*attempt.constraints, later)))
+                answer = ask(replace(attempt, constraints=(*attempt.constraints, later), preferred=()))
             except uv.Unresolved as failure:
                 lacking = {name for name in failure.without_wheels if not bears_on_gpu(name)}
                 if lacking.issubset(attempt.excluded):

@@ -13,8 +13,9 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable
-from dataclasses import dataclass
+import zipfile
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
 
@@ -29,11 +30,13 @@ SECONDS = 120
 _NO_SOLUTION = 1
 _PLATFORM = "x86_64-manylinux_2_39"
 _REASON_LENGTH = 400
+_INDEX_OPTIONS = ("--extra-index-url", "--index-url")
 _CERTIFICATES = ("/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/certs/ca-certificates.crt")
 # uv's words for a release that is not to be had here, which another index, another Python or its source may give.
 _UNAVAILABLE = re.compile(
     r"[Ww]heels|not found|no versions? of|Python|yanked|pre-release|invalid|[Ff]ailed|needs to be"
 )
+_NO_CONNECTION = re.compile(r"dns error|tcp connect error")
 _ABSENT = re.compile(r"no versions? of ([a-z0-9-]+)|([a-z0-9-]+)(?:\[[^ ]*\])? was not found")
 
 
@@ -48,6 +51,33 @@ class Unresolved(Exception):
         """Every package is there, and their requirements exclude each other. So pip fails too."""
         self.absent: frozenset[str] = frozenset()
         """The packages that the index lacks, or lacks the wanted release of."""
+        self.words: frozenset[str] = frozenset()
+        """Those of uv's account of a conflict, among which is each package that has a part in it."""
+        self.is_failed_request = False
+        self.is_unreachable = False
+
+
+@dataclass(frozen=True)
+class StandIn:
+    """An empty wheel, for a release that has only a source archive."""
+
+    name: str
+    version: str
+    requires_python: str
+    requirements: tuple[str, ...]
+    """None has an address."""
+
+    def write(self, directory: Path) -> None:
+        stem = f"{self.name.replace('-', '_')}-{self.version}"
+        extras = {extra for one in self.requirements for extra in re.findall(r'extra == "([\w.-]+)"', one)}
+        fields = [
+            *("Metadata-Version: 2.1", f"Name: {self.name}", f"Version: {self.version}"),
+            *([f"Requires-Python: {self.requires_python}"] if self.requires_python else []),
+            *(f"Provides-Extra: {extra}" for extra in sorted(extras)),
+            *(f"Requires-Dist: {one}" for one in self.requirements),
+        ]
+        with zipfile.ZipFile(directory / f"{stem}-py3-none-any.whl", "w") as wheel:
+            wheel.writestr(f"{stem}.dist-info/METADATA", "".join(f"{' '.join(one.split())}\n" for one in fields))
 
 
 @dataclass(frozen=True)
@@ -64,6 +94,9 @@ class Question:
     """Take no file that was published later, or whose date the index does not give."""
     is_shallow: bool = False
     """Take the newest release that meets each requirement, whatever it requires."""
+    stand_ins: tuple[StandIn, ...] = ()
+    preferred: tuple[str, ...] = field(default=(), compare=False)
+    """The `pins` of a like question's answer. uv tries them first, which spares it the search."""
 
 
 def plain(requirements: Iterable[Requirement]) -> tuple[str, ...]:
@@ -78,6 +111,11 @@ def plain(requirements: Iterable[Requirement]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(lines))
 
 
+def pins(versions: Mapping[str, str]) -> tuple[str, ...]:
+    """Spell an answer of uv's."""
+    return tuple(f"{name}=={version}" for name, version in versions.items())
+
+
 def command() -> str:
     """Return how this machine's shell runs uv: the user's own, or the one that came with stackfix."""
     from uv import find_uv_bin
@@ -85,68 +123,99 @@ def command() -> str:
     return "uv" if shutil.which("uv") else shlex.quote(find_uv_bin())
 
 
-def resolve(question: Question) -> dict[str, str]:
+def resolve(question: Question, retries: bool = True) -> dict[str, str]:
     """Return the version of each package that would be installed. Raise Unresolved if uv gives no answer."""
-    with tempfile.TemporaryDirectory(prefix="stackfix-uv-") as directory:
-        files = {
-            "requirements.in": question.requirements,
-            "constraints.in": question.constraints,
-            "overrides.in": question.overrides,
-            # Packages that compile have no wheels, or only some that are years old.
-            "excludes.in": (*wheels.compiled_packages(), *question.excluded),
-            "uv.toml": (),  # ends uv's search for settings in the directories above
-        }
-        for name, lines in files.items():
-            Path(directory, name).write_text("".join(f"{line}\n" for line in lines))
-        result = _run(question, directory)
-    if result.returncode and (refusal := re.search(r"\b40[13] (?:Unauthorized|Forbidden)", result.stderr)):
-        raise Unresolved(f"a package index refuses your credentials, or wants some ({refusal[0]})")
-    if result.returncode and "network was disabled" in result.stderr:
-        raise Unresolved("uv is set to work offline")
+    result = _run(question, variables={} if retries else {"UV_HTTP_RETRIES": "0"})
+    terminal.tool_said("uv pip compile", without_url_paths(redact(result.stdout + result.stderr)))
     if result.returncode:
-        without_wheels = re.findall(r"Wheels are required for `([a-z0-9-]+)`", result.stderr)
-        failure = Unresolved(_reason(result.stderr), result.returncode == _NO_SOLUTION, without_wheels)
-        failure.is_contradiction = failure.is_conflict and not _UNAVAILABLE.search(" ".join(result.stderr.split()))
-        failure.absent = frozenset(map("".join, _ABSENT.findall(" ".join(result.stderr.split()))))
-        raise failure
+        raise _failure(result.stderr, result.returncode)
     return dict(re.findall(r"^([a-z0-9-]+)(?:\[.*\])?==(\S+)", result.stdout, re.MULTILINE))
 
 
-def _run(question: Question, directory: str) -> subprocess.CompletedProcess[str]:
+def _failure(output: str, status: int) -> Unresolved:
+    if refusal := re.search(r"\b40[13] (?:Unauthorized|Forbidden)", output):
+        return Unresolved(f"a package index refuses your credentials, or wants some ({refusal[0]})")
+    if "network was disabled" in output:
+        return Unresolved("uv is set to work offline")
+    text = " ".join(re.sub(r"^warning: .*\n", "", output, flags=re.MULTILINE).split())
+    if _NO_CONNECTION.search(text):
+        cause = re.sub(r" \(os error [0-9]+\)", "", text).rpartition(": ")[2]
+        failure = Unresolved(f"your package index cannot be reached ({cause})")
+        failure.is_unreachable = True
+        return failure
+    is_failed_request = "Failed to fetch" in text
+    without_wheels = re.findall(r"Wheels are required for `([a-z0-9-]+)`", text)
+    failure = Unresolved(_reason(output), status == _NO_SOLUTION and not is_failed_request, without_wheels)
+    failure.is_failed_request = is_failed_request
+    failure.is_contradiction = failure.is_conflict and not _UNAVAILABLE.search(text)
+    failure.absent = frozenset(map("".join, _ABSENT.findall(text)))
+    failure.words = frozenset(re.findall(r"[a-z0-9-]+", text) if failure.is_conflict else ())
+    return failure
+
+
+def index_addresses() -> list[str]:
+    """List the indexes that uv asks, in its order. They may hold credentials."""
+    if os.environ.get("UV_OFFLINE", "").lower() in ("1", "true", "yes", "on"):
+        return []
+    output = _run(Question(f"3.{sys.version_info.minor}", ()), "--emit-index-url", variables={}).stdout
+    extra, default = (re.findall(rf"^{option} (\S+)", output, re.MULTILINE) for option in _INDEX_OPTIONS)
+    return [*extra, *default]
+
+
+def certificates() -> str:
+    """Name the bundle that pip or the package manager trusts, as for a site's proxy. uv has only roots of its own."""
+    named = indexes.uv_settings(os.environ)[0].get("SSL_CERT_FILE") or os.environ.get("SSL_CERT_FILE")
+    return named or next(filter(os.path.isfile, _CERTIFICATES), "")
+
+
+def _write(question: Question, directory: str) -> None:
+    links = ["--find-links ."] if question.stand_ins else []
+    files = {
+        "requirements.in": (*links, *question.requirements),
+        "constraints.in": question.constraints,
+        "overrides.in": question.overrides,
+        # Packages that compile have no wheels, or only some that are years old.
+        "excludes.in": (*wheels.compiled_packages(), *question.excluded),
+        "resolved.txt": question.preferred,
+        "uv.toml": (),  # ends uv's search for settings in the directories above
+    }
+    for name, lines in files.items():
+        Path(directory, name).write_text("".join(f"{line}\n" for line in lines))
+    for stand_in in question.stand_ins:
+        stand_in.write(Path(directory))
+
+
+def _run(question: Question, *options: str, variables: dict[str, str]) -> subprocess.CompletedProcess[str]:
     from uv import find_uv_bin
 
-    variables, index_arguments = indexes.uv_settings(os.environ)
-    arguments = [
-        *("pip", "compile", "requirements.in", "--directory", directory, "--project", directory),
-        *("--constraints", "constraints.in", "--overrides", "overrides.in", "--excludes", "excludes.in"),
-        *("--no-build", "--no-sources", "--no-python-downloads", "--python", sys.executable),
-        *("--python-version", question.python, "--python-platform", _PLATFORM),
-        *("--no-header", "--no-annotate", "--no-progress", "--color", "never", *index_arguments),
-        *(["--exclude-newer", str(question.as_of)] if question.as_of else []),
-        *(["--no-deps"] if question.is_shallow else []),
-    ]
-    try:
-        result = subprocess.run(
-            [find_uv_bin(), *arguments],
-            env={**_system_certificates(), **os.environ, **variables},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            timeout=SECONDS,
-        )
-    except subprocess.TimeoutExpired:
-        raise Unresolved(f"uv gave no answer in {SECONDS} s") from None
-    except OSError as error:
-        raise Unresolved(f"uv could not be run: {error}") from None
-    terminal.tool_said("uv pip compile", without_url_paths(redact(result.stdout + result.stderr)))
-    return result
-
-
-def _system_certificates() -> dict[str, str]:
-    """Make uv trust what pip and the package manager do, such as a site's proxy. It has only roots of its own."""
-    bundle = next(filter(os.path.isfile, _CERTIFICATES), None)
-    return {"SSL_CERT_FILE": bundle} if bundle else {}
+    index_variables, index_arguments = indexes.uv_settings(os.environ)
+    trusted = {"SSL_CERT_FILE": bundle} if (bundle := certificates()) else {}
+    with tempfile.TemporaryDirectory(prefix="stackfix-uv-") as directory:
+        _write(question, directory)
+        arguments = [
+            *("pip", "compile", "requirements.in", "--directory", directory, "--project", directory),
+            *("--constraints", "constraints.in", "--overrides", "overrides.in", "--excludes", "excludes.in"),
+            *("--output-file", "resolved.txt"),
+            *("--no-build", "--no-sources", "--no-python-downloads", "--python", sys.executable),
+            *("--python-version", question.python, "--python-platform", _PLATFORM),
+            *("--no-header", "--no-annotate", "--no-progress", "--color", "never", *index_arguments, *options),
+            *(["--exclude-newer", str(question.as_of)] if question.as_of else []),
+            *(["--no-deps"] if question.is_shallow else []),
+        ]
+        try:
+            return subprocess.run(
+                [find_uv_bin(), *arguments],
+                env={**variables, **os.environ, **index_variables, **trusted},
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                encoding="utf-8",
+                errors="replace",
+                timeout=SECONDS,
+            )
+        except subprocess.TimeoutExpired:
+            raise Unresolved(f"uv gave no answer in {SECONDS} s") from None
+        except OSError as error:
+            raise Unresolved(f"uv could not be run: {error}") from None
 
 
 def _reason(output: str) -> str:

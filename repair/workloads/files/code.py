@@ -2,25 +2,20 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 
 from packaging.requirements import Requirement
 
 from repair.knowledge import frameworks, wheels
+from repair.workloads.files import gpu_code
+from repair.workloads.files.draft import shown
+from repair.workloads.files.own_files import Texts, texts_of
 from repair.workloads.files.project import Project
 
-_MOST_DIRECTORIES = 200
-_MOST_FILES = 300
-_BYTES_OF_EACH = 32 << 10
 _FEWEST_IMPORTERS = 2  # one file is as often a converter of checkpoints
-_NOT_ITS_OWN = re.compile(r"\..*|docs?|tests?|examples?|third.?party|node_modules|site-packages|build|__pycache__")
 _IMPORT = re.compile(rb"\n(?:import|from) (torch|tensorflow|jax)\b")
 _ONLY_IN_TENSORFLOW_1 = re.compile(rb"tf\.(?:contrib|placeholder|Session|get_variable|variable_scope|flags|app)\b")
 _KNOWS_TENSORFLOW_2 = re.compile(rb"compat\.v[12]|compat import|disable_v2_behavior")
@@ -28,16 +23,38 @@ _GPU_PACKAGES = {"torch": "torch", "tensorflow": "tensorflow[and-cuda]", "jax": 
 
 
 def completed(project: Project, directory: Path) -> Project:
+    """Add what only the code tells: its framework, the GPU packages that it imports, and kernels that it compiles."""
+    texts = texts_of(directory, (".py",))
+    project = _with_imports(_with_framework(project, texts), texts)
+    return replace(project, cuda_source=gpu_code.compiled_source(directory))
+
+
+def _with_imports(project: Project, texts: Texts) -> Project:
+    """Add each package that goes with one torch, if the code cannot start without it and the file does not name it."""
+    named = {*(one.name for one in project.requirements), *(one.name for one in project.conda_packages)}
+    uses_torch = project.main_framework in ("", "torch")
+    can_take_more = project.idiom == "pip" and not (project.is_locked or project.has_hashes)
+    for package, file, is_needed in gpu_code.imports(texts, {*named, *project.source_packages, project.name}):
+        why = f"{shown(file)} imports {package}, which {project.path.name} does not name"
+        is_companion = package in wheels.TORCH_COMPANIONS  # an image or another package often brings it
+        if is_needed and can_take_more and uses_torch:
+            project = _with(project, package, why)
+        elif is_needed and not is_companion:
+            project = replace(project, unnamed_imports=(*project.unnamed_imports, why))
+        elif not is_companion:
+            project = replace(project, optional_imports=(*project.optional_imports, why))
+    return project
+
+
+def _with_framework(project: Project, texts: Texts) -> Project:
     """Add the framework that the code is written for: which one it is, and a requirement where the file lacks one."""
-    if source := next(_own_files(directory, ".cu"), ""):
-        project = replace(project, cuda_source=os.path.relpath(source, directory))
     names = {frameworks.canonical_name(one.name) for one in project.requirements}
     names |= {frameworks.canonical_name(one.name) for one in project.conda_packages}
     if any(wheels.extension(one.name) or one.name in wheels.TORCH_COMPANIONS for one in project.requirements):
         names.add("torch")
     if "torch" in names and "tensorflow" not in names and "jax" not in names:
         return project
-    main, is_tensorflow_1 = _main_framework(directory)
+    main, is_tensorflow_1 = _main_framework(texts)
     if not main:
         return project
     project = replace(project, main_framework=main)
@@ -53,13 +70,13 @@ def completed(project: Project, directory: Path) -> Project:
 
 def requirement_of(directory: Path) -> str:
     """Return the requirement for the framework that the code is written for. Empty if the code does not tell."""
-    main, is_tensorflow_1 = _main_framework(directory)
+    main, is_tensorflow_1 = _main_framework(texts_of(directory, (".py",)))
     return "tensorflow<2" if main == "tensorflow" and is_tensorflow_1 else main
 
 
-def _main_framework(directory: Path) -> tuple[str, bool]:
+def _main_framework(texts: Texts) -> tuple[str, bool]:
     """Name the framework that most files import, and say whether a file runs only on TensorFlow 1."""
-    importers, is_tensorflow_1 = _search(directory)
+    importers, is_tensorflow_1 = _search(texts)
     ranked = [*importers.most_common(2), ("", 0), ("", 0)]
     (main, count), (_, runner_up) = ranked[:2]
     return main if count >= _FEWEST_IMPORTERS and count > runner_up else "", is_tensorflow_1
@@ -79,31 +96,18 @@ def _with(project: Project, requirement: str, why: str) -> Project:
     return replace(
         project,
         requirements=(*project.requirements, implied),
-        implied=(implied,),
+        implied=(*project.implied, implied),
         reason=f"{project.reason}. {why}, so {requirement} is added",
     )
 
 
-def _search(directory: Path) -> tuple[Counter[str], bool]:
+def _search(texts: Texts) -> tuple[Counter[str], bool]:
     """Count the files that import each framework, and say whether one of them runs only on TensorFlow 1."""
     importers: Counter[str] = Counter()
     is_tensorflow_1 = False
-    for path in islice(_own_files(directory, ".py"), _MOST_FILES):
-        with suppress(OSError), open(path, "rb") as file:
-            text = b"\n" + file.read(_BYTES_OF_EACH).removeprefix(b"\xef\xbb\xbf")
-            imported = sorted({name.decode() for name in _IMPORT.findall(text)})
-            importers.update(imported)
-            if "tensorflow" in imported and not _KNOWS_TENSORFLOW_2.search(text):
-                is_tensorflow_1 = is_tensorflow_1 or bool(_ONLY_IN_TENSORFLOW_1.search(text))
+    for text in texts.values():
+        imported = sorted({name.decode() for name in _IMPORT.findall(text)})
+        importers.update(imported)
+        if "tensorflow" in imported and not _KNOWS_TENSORFLOW_2.search(text):
+            is_tensorflow_1 = is_tensorflow_1 or bool(_ONLY_IN_TENSORFLOW_1.search(text))
     return importers, is_tensorflow_1
-
-
-def _own_files(directory: Path, suffix: str) -> Iterator[str]:
-    for parent, directories, names in islice(os.walk(directory), _MOST_DIRECTORIES):
-        is_environment = "pyvenv.cfg" in names or "conda-meta" in directories
-        if is_environment and parent != str(directory):
-            directories.clear()
-            continue
-        directories[:] = sorted(name for name in directories if not _NOT_ITS_OWN.fullmatch(name.lower()))
-        paths = (os.path.join(parent, name) for name in sorted(names) if name.endswith(suffix))
-        yield from filter(os.path.isfile, paths)

@@ -76,9 +76,13 @@ class Project:
     main_framework: str = ""
     """The one that most of a directory's code imports, where that was looked for."""
     cuda_source: str = ""
-    """One of a directory's own .cu files, relative to it."""
+    """One of a directory's own .cu files that something in it compiles, relative to it."""
     implied: tuple[Requirement, ...] = ()
     """Those of the requirements that only the code tells."""
+    unnamed_imports: tuple[str, ...] = ()
+    """Each says that the code needs a package that compiles, which could not be added to this kind of file."""
+    optional_imports: tuple[str, ...] = ()
+    """Each says that one script or option needs such a package."""
     variables: tuple[tuple[str, str], ...] = ()
     """A Dockerfile's settings for compiling, such as TORCH_CUDA_ARCH_LIST."""
     unread: tuple[str, ...] = ()

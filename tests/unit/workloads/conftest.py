@@ -5,6 +5,7 @@ import zipfile
 
 import pytest
 
+from repair.workloads import age
 from tests.unit.cli.conftest import saved, stackfix  # noqa: F401
 
 CUDA_13 = ["cuda-toolkit==13.0.2", "nvidia-cudnn-cu13==9.24.0.43"]
@@ -58,3 +59,9 @@ def users_settings(monkeypatch, tmp_path, tmp_path_factory, wheels):
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     monkeypatch.setenv("PIP_FIND_LINKS", str(wheels))
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def of_recent_projects(monkeypatch):
+    """No framework counts as old, so `verify` words the command itself."""
+    monkeypatch.setattr(age, "_is_old", lambda *arguments: False)

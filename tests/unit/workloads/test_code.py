@@ -1,12 +1,14 @@
 """A directory's code tells which framework it is for."""
 
 import os
+from pathlib import Path
 
 import pytest
 
 from repair.model.errors import StackfixError
 from tests.unit.workloads.making import V100, command, finding, host, judged, project, verdict
 
+pytestmark = pytest.mark.usefixtures("of_recent_projects")
 TORCH = "import torch\n"
 TENSORFLOW_1 = "import tensorflow as tf\nx = tf.placeholder(tf.int32)\n"
 
@@ -56,6 +58,7 @@ def test_only_the_projects_own_code_counts(tmp_path):
 def test_a_projects_own_cuda_code_needs_an_nvcc():
     path = paper("torch==2.5.1")
     project("kernel.cu", "")
+    project("ops.py", 'load("ops", sources=["kernel.cu"])')
     found = finding(path, host())
     assert verdict(found) == "warning toolkit-mismatch"
     assert "kernel.cu" in found.message
@@ -114,6 +117,7 @@ def test_the_command_for_a_pre_release_takes_the_final_one():
 def test_a_dockerfiles_image_needs_an_nvcc_for_the_projects_own_code(flavour, expected):
     project("Dockerfile", f"FROM pytorch/pytorch:2.5.1-cuda12.4-cudnn9-{flavour}\nRUN pip install tqdm")
     project("kernel.cu", "")
+    project("ops.py", 'load("ops", sources=["kernel.cu"])')
     assert verdict(finding("paper", host())) == expected
 
 
@@ -151,3 +155,67 @@ def test_an_image_is_not_taken_for_a_project(word, advice):
     project("app.tar", "")
     with pytest.raises(StackfixError, match=advice):
         finding(word, host())
+
+
+def write(files):
+    for name, text in files.items():
+        path = Path("paper", name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+
+
+@pytest.mark.parametrize(
+    ("files", "is_compiled"),
+    [
+        ({"detectron2/csrc/rotate.cu": "", "detectron2/layers.py": TORCH}, False),
+        ({"copied/rotate.cu": "", "other/setup.py": "glob('*.cu')"}, False),
+        ({"apex/csrc/adam.cu": "", "apex/setup.py": "CUDAExtension", "train.py": "try:\n    import apex"}, False),
+        ({"apex/csrc/adam.cu": "", "apex/setup.py": "CUDAExtension", "train.py": "import apex"}, True),
+        ({"ops/src/rotate.cu": "", "ops/setup.py": "glob('src/*.cu')"}, True),
+        ({"cuda/wkv.cu": "", "src/model.py": "load(sources=['cuda/wkv.cu'])"}, True),
+        ({"ops/rotate.cu": "", "ops/Makefile": "\tnvcc -c $<"}, True),
+    ],
+)
+def test_only_kernels_that_something_compiles_need_an_nvcc(files, is_compiled):
+    write({"requirements.txt": "torch==2.5.1", **files})
+    assert verdict(finding("paper", host())) == ("warning toolkit-mismatch" if is_compiled else "note workload-build")
+
+
+FALLBACK = "try:\r\n    import newer\r\nexcept ImportError:\r\n    # the older one\r\n    from flash_attn import f\r\n"
+
+
+@pytest.mark.parametrize(
+    ("files", "is_needed"),
+    [
+        ({"train.py": "import flash_attn"}, True),
+        ({"models/layers.py": FALLBACK, "models/net.py": "from models.layers import Attention"}, True),
+        ({"train.py": "try:\n    import flash_attn\nexcept ImportError:\n    pass"}, False),
+        ({"train.py": "def fast():\n    import flash_attn"}, False),
+        ({"train.py": "import flash_attn", "flash_attn/__init__.py": ""}, False),
+        ({"tools/measure.py": "import flash_attn"}, False),
+        ({"train/monkey_patch.py": "import flash_attn", "train/lean.py": "from . import monkey_patch"}, False),
+    ],
+)
+def test_a_package_that_compiles_counts_if_the_code_cannot_start_without_it(files, is_needed):
+    write({"requirements.txt": "torch==2.5.1", **files})
+    assert verdict(finding("paper", host(V100))) == ("fault gpu-too-old" if is_needed else "note workload-build")
+    assert ("requirements.txt flash-attn" in command(finding("paper", host()))) is is_needed
+
+
+def test_an_import_of_one_script_is_listed_and_one_that_cannot_be_added_is_a_doubt():
+    write(
+        {"environment.yml": "dependencies: [pip: [torch==2.5.1]]", "a.py": "import apex", "x/b.py": "import deepspeed"}
+    )
+    (found,), not_run = judged("paper", host())
+    assert verdict(found) == "warning version-unknown"
+    assert "'a.py' imports apex, which environment.yml does not name" in found.message
+    assert any("'x/b.py' imports deepspeed" in one.reason for one in not_run)
+
+
+def test_a_torchvision_that_only_the_code_names_is_torchs_own():
+    found = finding(paper("torch==2.5.1", "from torchvision import models"), host())
+    assert command(found).endswith("requirements.txt torchvision==0.20.1")
+
+
+def test_an_old_jax_keeps_the_cudnn_that_it_loads():
+    assert "'nvidia-cudnn-cu12<9'" in command(finding("jax[cuda12_pip]==0.4.25", host()))

@@ -9,6 +9,7 @@ from repair.workloads import uv
 from repair.workloads.conflicts import are_disjoint
 from tests.unit.workloads.making import INDEX, RTX_5090, command, finding, host, judged, project, resolved, verdict
 
+pytestmark = pytest.mark.usefixtures("of_recent_projects")
 FITS, CONFLICT = "note workload-build", "fault package-conflict"
 NEW_DRIVER = host(driver="580.95.05")
 

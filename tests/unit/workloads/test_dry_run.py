@@ -1,8 +1,11 @@
 """A plan's command is resolved before it is printed, by the real uv against an index on loopback."""
 
-import json
+import os
+import socket
+import subprocess
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from datetime import datetime
+from http.server import ThreadingHTTPServer
 
 import pytest
 
@@ -10,51 +13,13 @@ from repair.model.desired_state import DesiredState
 from repair.model.errors import ResolutionError
 from repair.planner.resolver.decision_log import DecisionLog
 from repair.planner.resolver.framework_builds import runnable
-from repair.workloads import uv
+from repair.workloads import sdists, uv
 from repair.workloads.advice import users_side
+from repair.workloads.check import check_workload
 from repair.workloads.loader import Loader
-from tests.unit.workloads.making import host, project
-
-ANY = "py3-none-any.whl"
-# torch 1.12.1 is of August 2022, and for Python 3.7 to 3.10.
-FILES = {
-    f"torch-1.12.1-{ANY}": ("2022-08-05", ["pillow"]),
-    f"numpy-1.23.0-{ANY}": ("2022-06-22", []),
-    f"pillow-9.2.0-{ANY}": ("2022-07-01", []),
-    f"pillow-12.0.0-{ANY}": ("2025-10-15", []),
-    f"setuptools-65.0.0-{ANY}": ("2022-08-14", []),
-    "scipy-1.5.2-cp39-cp39-manylinux1_x86_64.whl": ("2020-07-23", []),
-    "scipy-1.5.2.tar.gz": ("2020-07-23", []),
-    "kernels-1.0.tar.gz": ("2022-01-01", []),
-    f"later-1.0-{ANY}": ("2024-01-01", []),
-    f"fussy-1.0-{ANY}": ("2022-01-01", ["torch>=2"]),
-    f"serving-1.0-{ANY}": ("2022-01-01", ["tensorrt"]),
-    f"tensorrt-8.0-{ANY}": ("2022-01-01", []),
-}
-
-
-class Index(BaseHTTPRequestHandler):
-    has_dates = True
-
-    def do_GET(self):
-        name = self.path.strip("/")
-        if name.endswith(".metadata"):
-            package, version, *_ = name.split("-")
-            lines = ["Metadata-Version: 2.1", f"Name: {package}", f"Version: {version}"]
-            body = "\n".join([*lines, *(f"Requires-Dist: {one}" for one in FILES[name.removesuffix(".metadata")][1])])
-        else:
-            body = json.dumps({"files": [self._entry(file) for file in FILES if file.startswith(f"{name}-")]})
-        self.send_response(200)
-        self.send_header("Content-Type", "application/vnd.pypi.simple.v1+json")
-        self.end_headers()
-        self.wfile.write(body.encode())
-
-    def _entry(self, file):
-        dated = {"upload-time": f"{FILES[file][0]}T00:00:00Z"} if self.has_dates else {}
-        return {"filename": file, "url": f"/{file}", "hashes": {}, "core-metadata": file.endswith(".whl"), **dated}
-
-    def log_message(self, *arguments):
-        pass
+from repair.workloads.package_index import PackageIndex
+from tests.unit.workloads.loopback_index import Index, tarball
+from tests.unit.workloads.making import RTX_5090, V100, host, project, verdict
 
 
 @pytest.fixture(autouse=True)
@@ -67,10 +32,19 @@ def index(monkeypatch, users_settings):
         httpd.shutdown()
 
 
-def advice(others, resolver=uv.resolve):
+def loader(resolver=None):
+    index = PackageIndex()
+    return Loader(resolver or index.resolve, release_days=index.release_days)
+
+
+def advice(others, resolver=None):
+    return planned(project("requirements.txt", f"torch==1.12.1+cu113\n{others}"), host(), resolver)
+
+
+def planned(word, machine, resolver=None):
     """Return the sentences of the plan, and its command."""
-    desired, machine = DesiredState(framework=(project("requirements.txt", f"torch==1.12.1+cu113\n{others}"),)), host()
-    with Loader(resolver).in_use():
+    desired = DesiredState(framework=(word,))
+    with loader(resolver).in_use():
         (choice,) = next(runnable(desired, machine, DecisionLog("node")))
         remedies = list(users_side(choice, machine, machine))
     return " ".join(one.text for one in remedies), str(remedies[-1].command)
@@ -82,7 +56,7 @@ def test_the_python_is_one_for_which_the_pins_have_wheels():
     assert "not wholly known" not in text
 
 
-@pytest.mark.parametrize(("others", "day"), [("", "2023-08-05"), ("later", "2024-08-04")])
+@pytest.mark.parametrize(("others", "day"), [("", "2022-09-04"), ("one", "2023-08-05"), ("later", "2024-08-04")])
 def test_an_old_projects_loose_packages_are_those_of_its_time(others, day):
     text, command = advice(others)
     assert command.endswith("'pillow<=9.2.0' 'setuptools<=65.0.0' --prefer-binary")
@@ -126,3 +100,104 @@ def test_an_index_that_fails_is_asked_once_and_the_plan_goes_on():
     assert "Not checked: whether its packages can be installed together: no route." in text
     assert "pip install" in command
     assert len(asked) == 1
+
+
+@pytest.mark.parametrize("others", ["audio==0.7", "speech==1.0", "audio==0.7\none"])
+def test_what_a_source_archive_requires_is_of_the_time_of_the_pins(others):
+    text, command = advice(others)
+    assert "'jit<=0.4'" in command
+    assert "not wholly known" not in text
+
+
+def test_what_an_archive_lists_never_blocks_a_plan():
+    assert "require more: stale." in advice("stale==1.0")[0]
+
+
+STATIC = "Metadata-Version: 2.2\nName: a\n"
+
+
+@pytest.mark.parametrize(
+    ("texts", "expected"),
+    [
+        ({"a/PKG-INFO": f"{STATIC}Requires-Dist: B_c>1"}, ["b-c>1"]),
+        ({"a/PKG-INFO": STATIC}, []),
+        ({"a/PKG-INFO": "", "a/src/A.egg-info/requires.txt": "[:os_name=='nt']\nb"}, ['b; os_name == "nt"']),
+        ({"a/PKG-INFO": f"{STATIC}Dynamic: Requires-Dist"}, None),
+        ({"a/PKG-INFO": "Metadata-Version: 1.0", "a/other.egg-info/requires.txt": "b"}, None),
+        ({"a/PKG-INFO": f"{STATIC}Requires-Dist: b @ https://example.invalid/b.zip"}, None),
+        ({"a/PKG-INFO": f"{STATIC}Requires-Dist: b>=3."}, None),
+        ({"a/PKG-INFO": STATIC, "a/fast.pyx": ""}, None),
+    ],
+)
+def test_an_archive_is_believed_only_where_it_tells(texts, expected):
+    found = sdists.requirements_in(tarball(texts), "a")
+    assert (found and list(map(str, found))) == expected
+    assert sdists.requirements_in(tarball(texts)[:40], "a") is None
+
+
+def test_verify_leaves_an_old_projects_command_to_plan():
+    (workload,) = Loader().load([project("requirements.txt", "torch==1.4.0\nlibrosa==0.7.2")])
+    (found,), _ = check_workload(workload, host(V100))
+    assert verdict(found) == "warning version-unknown"
+    assert "Its framework is of 2020" in found.message
+    assert str(found.remedy.command) == "stackfix plan --for paper/requirements.txt"
+
+
+def commit(day):
+    settings = {
+        f"GIT_{who}_{what}": value
+        for who in ("AUTHOR", "COMMITTER")
+        for what, value in (("NAME", "Ann"), ("EMAIL", "ann@example.org"), ("DATE", f"{day}T12:00:00"))
+    }
+    for words in (["init"], ["add", "."], ["commit", "-m", day]):
+        subprocess.run(["git", "-C", "paper", *words], env={**os.environ, **settings}, check=True, capture_output=True)
+
+
+def by_commit():
+    commit("2020-11-13")
+    project("README.md", "")
+    commit("2026-06-01")
+    project(".git/config", "[broken")  # git would refuse to start, if it read the project's settings
+
+
+def by_times():
+    for name in ("requirements.txt", "train.py"):
+        os.utime(f"paper/{name}", (0, datetime(2020, 11, 13).timestamp()))
+
+
+@pytest.mark.parametrize(
+    ("date_it", "evidence"),
+    [(by_commit, "its last commit"), (by_times, "its files' times"), (lambda: None, "the releases that it names")],
+)
+def test_an_old_projects_loose_framework_is_that_of_its_time(date_it, evidence):
+    project("requirements.txt", "torch\none==1.0\ntwo==1.0\nthree==1.0")
+    project("train.py", "import torch")
+    date_it()
+    text, command = planned("paper", host(V100))
+    assert " torch==1.7.0 " in command
+    assert f"Its code is of 2020-11, by {evidence}, so the command takes torch 1.7.0" in text
+
+
+def test_a_recent_commit_outranks_old_pins():
+    project("requirements.txt", "torch\none==1.0\ntwo==1.0\nthree==1.0")
+    commit("2026-06-01")
+    assert " torch==2.10.0" in planned("paper", host(driver="580.95.05"))[1]
+
+
+def test_a_gpu_that_is_newer_than_the_project_gets_the_nearest_build_and_a_warning():
+    project("requirements.txt", "torch")
+    commit("2020-11-13")
+    machine = host(RTX_5090, "580.95.05")
+    text, command = planned("paper", machine, lambda question: {"torch": "2.10.0"})
+    assert "torch==2.7.0" in command
+    assert "no build of that time is known to run here" in text
+    (found,), _ = check_workload(loader().load(["paper"])[0], machine)
+    assert verdict(found) == "warning version-unknown"
+    assert "torch 2.10.0 (cu128) may lack what that code calls" in found.message
+
+
+def test_an_index_that_cannot_be_reached_is_said_plainly(monkeypatch):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("UV_DEFAULT_INDEX", f"http://127.0.0.1:{closed.getsockname()[1]}/")
+        assert "together: your package index cannot be reached (Connection refused)." in advice("one")[0]

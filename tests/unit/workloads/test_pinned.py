@@ -24,6 +24,7 @@ from tests.unit.workloads.making import (
     verdict,
 )
 
+pytestmark = pytest.mark.usefixtures("of_recent_projects")
 FITS = "note workload-build"
 OLD_DRIVER = host(driver="470.256.02")
 

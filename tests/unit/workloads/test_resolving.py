@@ -16,6 +16,7 @@ from repair.workloads.check import check_workload
 from repair.workloads.loader import Loader
 from tests.unit.workloads.making import INDEX, P100, V100, command, host, judged, project, resolved, verdict
 
+pytestmark = pytest.mark.usefixtures("of_recent_projects")
 FITS = "note workload-build"
 NEW_DRIVER = host(driver="580.95.05")
 
