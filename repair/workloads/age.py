@@ -11,6 +11,7 @@ from packaging.requirements import Requirement
 
 from repair.knowledge import wheels
 from repair.knowledge.frameworks import Build
+from repair.workloads import uv
 from repair.workloads.files import history
 from repair.workloads.listing import Listing
 from repair.workloads.model import Age, Choice, Part, ReleaseDays, Workload
@@ -46,10 +47,21 @@ def of_old_project(listing: Listing, requirements: Sequence[Requirement], releas
     pinned = {one.name for one in requirements if exact_pin([one])}
     has_enough = len(pinned) >= _FEWEST_PINS or sum(bool(one.specifier) for one in requirements) >= _FEWEST_BOUNDS
     if age is None and has_enough and not listing.is_typed:
-        days = release_days(requirements)
+        days = first_days(requirements, release_days)
         if len(pinned & days.keys()) >= _FEWEST_PINS or len(days) >= _FEWEST_BOUNDS:
             age = Age(max(days.values()) + YEAR / 2, "the releases that it names")
     return age if age and _is_old(age.day) else None
+
+
+def first_days(requirements: Sequence[Requirement], release_days: ReleaseDays) -> dict[str, date]:
+    """Return the day on which each pin or lower bound could first be met, where the index tells."""
+    bounded = [one for one in map(Requirement, uv.plain(requirements)) if not one.specifier.contains("0")]
+    releases, found = release_days([one.name for one in bounded]), {}
+    for requirement in bounded:
+        days = releases.get(requirement.name, {})
+        if allowed := list(requirement.specifier.filter(days)):
+            found[requirement.name] = min(days[version] for version in allowed)
+    return found
 
 
 def released(build: Build) -> date | None:

@@ -89,6 +89,7 @@ class _Resolving:
                 if not failure.is_conflict:
                     raise
             else:
+                found += tuple(limits.of_compiled(self._workload, day))
                 return DryRun(dated.python, is_old=True, as_of=day, limits=found, doubts=self._doubts(*answer))
         return None
 
@@ -206,7 +207,7 @@ def account(choice: Choice) -> Iterator[str]:
         yield "Not checked: jaxlib, which comes from JAX's own page."
     if run.limits:
         yield (
-            f"The project is old, so the command keeps what it leaves open at the releases of {run.as_of}. "
+            f"It is old, so the command keeps what it leaves open at the releases of {run.as_of}. "
             "Drop a `<=` if the project needs something later."
         )
         if run.doubts:

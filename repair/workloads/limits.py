@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 from datetime import date, timedelta
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.version import parse
 
 from repair.versions import Version
 from repair.workloads import age, pip_command, uv
@@ -32,7 +34,7 @@ class Days:
 
 def days_of(workload: Workload, requirements: Sequence[Requirement], released: date) -> Days:
     """Date the packages of a command, whose framework came out on `released`."""
-    known = workload.release_days(requirements)
+    known = age.first_days(requirements, workload.release_days)
     of_pins = max([released, *known.values()]) + _MONTH
     if workload.age:
         return Days(of_pins, max(of_pins, workload.age.day))
@@ -41,6 +43,17 @@ def days_of(workload: Workload, requirements: Sequence[Requirement], released: d
     # A late commit is as often a small fix, by someone who did not install the project again.
     history = age.by_history(workload.listing)
     return Days(of_pins, max(of_pins, min(released + age.YEAR, history.day if history else date.max)))
+
+
+def of_compiled(workload: Workload, day: date) -> Iterator[str]:
+    """Yield a limit for each open package that compiles, which uv leaves out."""
+    if workload.listing.project.idiom != "pip":  # the others would compile it a second time
+        return
+    from_index = {one.package for one in workload.extensions_of_kind("compiled") if not one.requirement}
+    for name, days in workload.release_days(sorted(from_index & _left_open(workload.requirements))).items():
+        own = ",".join(str(one.specifier) for one in workload.requirements if one.name == name)
+        if allowed := list(SpecifierSet(own).filter(version for version in days if days[version] <= day)):
+            yield f"{name}<={max(allowed, key=parse)}"
 
 
 def _left_open(requirements: Sequence[Requirement]) -> set[str]:

@@ -29,7 +29,7 @@ class Loader:
         resolver: Resolver = _without_index,
         uv_command: str = "",
         destination: Destination | None = None,
-        release_days: ReleaseDays = lambda requirements: {},
+        release_days: ReleaseDays = lambda names: {},
     ) -> None:
         self._resolver = resolver
         self._release_days = release_days

@@ -16,8 +16,8 @@ from repair.workloads.uv import Question
 
 Versions = Mapping[str, str]
 """Each package's version, by its canonical name."""
-ReleaseDays = Callable[[Sequence[Requirement]], Mapping[str, date]]
-"""Returns the day on which each pin or lower bound could first be met, where an index tells."""
+ReleaseDays = Callable[[Sequence[str]], Mapping[str, Mapping[str, date]]]
+"""Returns the day of each release of each of the packages, where an index tells."""
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ requirements, uv is given an empty wheel with those in its place.
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -136,18 +135,15 @@ class PackageIndex:
         else:
             self._required[file] = required
 
-    def release_days(self, requirements: Sequence[Requirement]) -> dict[str, date]:
-        """Return the day on which each pin or lower bound could first be met, where the index tells."""
-        bounded = [one for one in requirements if re.search(r"[=~>]=|>", str(one.specifier))][:_MOST_LOOKED_UP]
-        if self._unreachable or not bounded:
+    def release_days(self, names: Sequence[str]) -> dict[str, dict[str, date]]:
+        """Return the day of each release of each package, where the index tells."""
+        if self._unreachable or not names:
             return {}
-        files, days = self._pages.files_of(one.name for one in bounded), {}
-        for requirement in map(Requirement, uv.plain(bounded)):
-            allowed = set(requirement.specifier.filter({file.version for file in files[requirement.name]}))
-            uploads = [file.uploaded for file in files[requirement.name] if file.uploaded and file.version in allowed]
-            if uploads:
-                days[requirement.name] = min(uploads)
-        return days
+        found = {}
+        for name, files in self._pages.files_of(names[:_MOST_LOOKED_UP]).items():
+            uploads = sorted(((file.uploaded, str(file.version)) for file in files if file.uploaded), reverse=True)
+            found[name] = {version: day for day, version in uploads}  # the first upload is the last to be written
+        return found
 
 
 def _are_met(required: list[Requirement] | None, versions: Versions, python: str) -> bool:

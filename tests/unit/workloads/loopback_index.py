@@ -27,6 +27,8 @@ FILES = {
     "audio-0.7.tar.gz": ("2022-08-20", ["jit>=0.4", "[plots]", "absent"]),
     "audio-0.8.tar.gz": ("2023-01-01", ["absent"]),
     "speech-1.0.tar.gz": ("2022-01-01", ["audio<0.8"]),
+    "deepspeed-0.9.0.tar.gz": ("2023-04-01", []),
+    "deepspeed-0.18.0.tar.gz": ("2025-10-01", []),
     "stale-1.0.tar.gz": ("2022-01-01", ["absent"]),
     f"jit-0.4-{ANY}": ("2022-01-01", []),
     f"jit-0.5-{ANY}": ("2023-01-01", []),

@@ -109,6 +109,11 @@ def test_what_a_source_archive_requires_is_of_the_time_of_the_pins(others):
     assert "not wholly known" not in text
 
 
+def test_a_package_that_compiles_is_of_that_time_too():
+    project("requirements.txt", "torch==1.12.1+cu113\ndeepspeed")
+    assert "'deepspeed<=0.9.0'" in planned("paper", host(toolkits=["11.3"], gcc="9.4"))[1]
+
+
 def test_what_an_archive_lists_never_blocks_a_plan():
     assert "require more: stale." in advice("stale==1.0")[0]
 
