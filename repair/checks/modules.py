@@ -128,6 +128,8 @@ def check(machine: Machine) -> Iterator[Finding]:
     for kernel in kernels_in_use(machine):
         if not kernel.boots_next and machine.driver.loaded:
             continue  # it has its module in memory, and will not boot again
+        if kernel.unindexed:
+            yield _missing_index(machine, kernel)
         if kernel.module is None:
             yield _missing_module(machine, kernel)
         else:
@@ -149,6 +151,12 @@ def _describe(machine: Machine, kernel: Kernel) -> str:
     if next_is_guessed(machine):
         return "the newest kernel"
     return "the next boot's kernel"
+
+
+def _missing_index(machine: Machine, kernel: Kernel) -> Finding:
+    message = f"No module can be loaded for {_describe(machine, kernel)}, {kernel.release}: depmod's index is missing."
+    evidence = f"modules.dep or modules.dep.bin in /lib/modules/{kernel.release} is missing or empty"
+    return Finding(Code.MODULE_NOT_BUILT, "fault", message, (evidence,), live=not kernel.boots_next)
 
 
 def _missing_module(machine: Machine, kernel: Kernel) -> Finding:
@@ -194,7 +202,9 @@ def _skipped_by_guard(machine: Machine, kernel: Kernel) -> Finding:
     """Report that the boot guard keeps the default boot entry on an older kernel than this one."""
     default = machine.next_kernel.release if machine.next_kernel else ""
     evidence: tuple[str, ...] = ()
-    if kernel.module:
+    if kernel.unindexed:
+        cause = f"depmod's index of its modules is missing. `sudo depmod {kernel.release}` writes it."
+    elif kernel.module:
         cause = "it was not ready when the boot menu was written."
     else:
         cause, evidence = _why_missing(machine, kernel)

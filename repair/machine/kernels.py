@@ -58,7 +58,7 @@ def read_kernels(snapshot: Snapshot) -> tuple[Kernel, ...]:
     running = snapshot.text("/proc/sys/kernel/osrelease")
     images = snapshot.paths_matching(rf"/boot/vmlinuz-{RELEASE}|/lib/modules/{RELEASE}/vmlinuz")
     found = [re.sub(r"^/boot/vmlinuz-|^/lib/modules/|/vmlinuz$", "", path) for path in images]
-    bootable = {release for release in found[:MAX_KERNELS] if snapshot.exists(f"/lib/modules/{release}/modules.dep")}
+    bootable = {release for release in found[:MAX_KERNELS] if _has_modules(snapshot, release)}
     held, passed_over = _guards_choice(snapshot, bootable)
     next_boot = held or _next_boot(snapshot, bootable, running)
     releases = bootable | ({running} if re.fullmatch(RELEASE, running) else set())
@@ -71,7 +71,8 @@ def read_kernels(snapshot: Snapshot) -> tuple[Kernel, ...]:
             release=release,
             running=release == running,
             boots_next=release == next_boot,
-            installed=snapshot.exists(f"/lib/modules/{release}/modules.dep"),
+            installed=_has_modules(snapshot, release),
+            unindexed=_is_unindexed(snapshot, release),
             headers=snapshot.exists(f"/lib/modules/{release}/build/Makefile"),
             module=module,
             built_with_gcc=_gcc(snapshot, release),
@@ -81,6 +82,14 @@ def read_kernels(snapshot: Snapshot) -> tuple[Kernel, ...]:
         )
         kernels.append(kernel)
     return tuple(kernels)
+
+
+def _has_modules(snapshot: Snapshot, release: str) -> bool:
+    return snapshot.exists(f"/lib/modules/{release}/modules.dep") or _is_unindexed(snapshot, release)
+
+
+def _is_unindexed(snapshot: Snapshot, release: str) -> bool:
+    return release in snapshot.output("unindexed-kernels").split()
 
 
 def read_other_modules(snapshot: Snapshot) -> tuple[OtherModule, ...]:

@@ -108,6 +108,8 @@ class Kernel:
     boots_next: bool = False
     installed: bool = True
     """False for a running kernel whose files have been removed."""
+    unindexed: bool = False
+    """It lacks depmod's index, so modprobe finds none of its modules."""
     headers: bool = False
     module: Module | None = None
     """The one that `modprobe nvidia` would take."""

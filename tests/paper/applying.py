@@ -75,7 +75,9 @@ def _after(machine, step):
         case steps.ChangePackages():
             return _change_packages(machine, step)
         case steps.EnsureModule():
-            machine = machine.but(unbuilt=machine.unbuilt - {step.kernel})
+            index = f"/lib/modules/{step.kernel}/modules.dep"
+            files = {path: text for path, text in machine.files.items() if text or not path.startswith(index)}
+            machine = machine.but(unbuilt=machine.unbuilt - {step.kernel}, files=files)
             module = module_for(machine.disk, step.kernel)
             assert module and module[0] == step.version, f"{step.kernel} has the module {module}, not {step.version}"
             return machine

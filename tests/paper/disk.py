@@ -147,7 +147,10 @@ def _make_modules(disk, machine, release):
         disk.put(path, info)
     # depmod lets a module in updates/ hide one of the same name.
     visible = {basename(path): path.removeprefix(f"/lib/modules/{release}/") for path in modules}
-    disk.put(f"/lib/modules/{release}/modules.dep", "".join(f"{path}:\n" for path in visible.values()))
+    for name, index in (("dep", "".join(f"{path}:\n" for path in visible.values())), ("dep.bin", "index")):
+        path = f"/lib/modules/{release}/modules.{name}"
+        if machine.files.get(path, True):  # a test may have deleted or emptied it
+            disk.put(path, index)
     disk.put(f"/boot/initrd.img-{release}", "")
 
 

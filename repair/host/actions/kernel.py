@@ -8,6 +8,7 @@ import shutil
 
 from ..booting import same_version
 from ..locations import CDI_SERVICE_FILE, PRIVATE_DIR, SIGNING_KEYS
+from ..module_index import unindexed_kernels
 from ..system import disk, jobs
 from ..system.failure import Failure
 from ..system.shell import using_compiler
@@ -35,6 +36,12 @@ def record_modules(context: "Context", backup: "schema.Backup") -> None:
     for index in glob.glob("/lib/modules/*/modules.dep"):
         release = index.split("/")[3]
         backup["modules"][release] = bool(_driver_modules(release))
+
+
+def index_modules(context: "Context") -> None:
+    """Run depmod for each kernel that has lost its index. The checks after the change report a failure."""
+    for release in unindexed_kernels(disk.read_bytes):
+        context.shell.attempt(["depmod", release])
 
 
 def record_arguments_with_packages(context: "Context", backup: "schema.Backup") -> None:
@@ -93,6 +100,8 @@ class EnsureModule(Action["schema.EnsureModule"]):
 
     def _lacking(self, context: "Context", step: "schema.EnsureModule") -> "list[str]":
         kernel, version = step["kernel"], step["version"]
+        if kernel in unindexed_kernels(disk.read_bytes):
+            return ["Kernel {} has no index of its modules".format(kernel)]
         # Where two packages share a source's name, the one that leaves takes the other's entry with it.
         sources = _dkms_sources(step)
         if sources and not any(os.path.exists("/var/lib/dkms/{}/{}/source".format(*source)) for source in sources):
@@ -106,6 +115,8 @@ class EnsureModule(Action["schema.EnsureModule"]):
     def _build(self, context: "Context", step: "schema.EnsureModule") -> None:
         if self._lacking(context, step):
             context.shell.attempt(["depmod", step["kernel"]])
+        if step["kernel"] in unindexed_kernels(disk.read_bytes):
+            context.shell.run(["depmod", step["kernel"]])  # to fail with its reason, which no build would cure
         sources = _dkms_sources(step)
         for module, version in sources:
             if self._lacking(context, step):

@@ -117,8 +117,10 @@ class TransactionAction(Action["P"]):
         if unplanned:
             raise Failure("stale-plan", STALE, unplanned)
         removed = [change["name"] for change in step["remove"]]
+        kernel.index_modules(context)  # or DKMS would leave what it builds out of the index
         with _keeping_marks(context, step, kept), using_compiler(step["compiler"]), docker_settings.kept(removed):
             manager.execute(transaction)
+        kernel.index_modules(context)  # DKMS 3.2 deletes an index that is empty for a moment
         context.notes += manager.notes
 
 

@@ -5,6 +5,7 @@ import os
 import re
 
 from .. import lazy_re, locations
+from ..module_index import unindexed_kernels
 from ..text import decode
 from . import logs
 from .reader import Reader
@@ -32,8 +33,7 @@ def read(reader: Reader) -> None:
     reader.read("/boot/grub/grubenv", "/boot/grub2/grubenv", keep=r"^(saved|next)_entry=.+")
     reader.read("/boot/config-*", keep=r"^CONFIG_GCC_VERSION=[0-9]+")
     _read_guard(reader)
-    for index in glob.glob("/lib/modules/*/modules.dep"):
-        _read_modules(reader, index)
+    _read_modules(reader)
     _read_other_modules(reader, running)
 
     reader.note("/var/lib/dkms/nvidia*/[0-9]*/source", "/var/lib/dkms/nvidia*/[0-9]*/source/dkms.conf")
@@ -58,12 +58,33 @@ def _stackfixs_mark(text: str) -> str:
     return "# Written by stackfix" if text.startswith("# Written by stackfix") else ""
 
 
-def _read_modules(reader: Reader, index: str) -> None:
-    """Record modinfo of each nvidia module that a modules.dep lists."""
-    lines = decode(reader.raw(index) or b"").splitlines()
-    for relative in MAIN_MODULE.findall("\n".join(line for line in lines if "nvidia" in line)):
-        for path in reader.note(glob.escape(os.path.join(os.path.dirname(index), relative))):
-            reader.run("modinfo " + path, ["modinfo", path], keep=r"^(version|license|signer):.*")
+def _read_modules(reader: Reader) -> None:
+    """Record modinfo of each kernel's nvidia modules, and which kernels have no index that leads to them."""
+    unindexed = unindexed_kernels(reader.raw)
+    paths = []  # type: list[str]
+    for index in glob.glob("/lib/modules/*/modules.dep"):
+        if index.split("/")[3] not in unindexed:
+            lines = decode(reader.raw(index) or b"").splitlines()
+            listed = MAIN_MODULE.findall("\n".join(line for line in lines if "nvidia" in line))
+            paths += [os.path.join(os.path.dirname(index), relative) for relative in listed]
+    for release in unindexed:
+        paths += _find_modules(release)
+    if unindexed:
+        reader.commands["unindexed-kernels"] = {"status": 0, "output": "\n".join(unindexed)}
+    for path in reader.note(*map(glob.escape, paths)):
+        reader.run("modinfo " + path, ["modinfo", path], keep=r"^(version|license|signer):.*")
+
+
+def _find_modules(release: str) -> "list[str]":
+    """Return the nvidia modules that depmod would list. Of two with one name, the earlier directory's wins."""
+    by_name = {}  # type: dict[str, str]
+    for directory in ("updates", "extra", "misc", "kernel", "weak-updates"):
+        for depth in range(4):
+            pattern = "/lib/modules/{}/{}/{}nvidia*.ko*".format(glob.escape(release), directory, "*/" * depth)
+            for path in sorted(glob.glob(pattern)):
+                if MAIN_MODULE.match(path + ":"):
+                    by_name.setdefault(os.path.basename(path).partition(".ko")[0], path)
+    return sorted(by_name.values())
 
 
 def _read_other_modules(reader: Reader, release: str) -> None:

@@ -30,6 +30,7 @@ def fix(now: Machine, after: Machine, simulation: Simulation) -> tuple[Machine, 
     steps: list[Step] = []
     if after.owns_driver and driver_set.has_driver(after):
         build_steps = _ensure_modules(now, after, simulation)
+        after = _with_index(after, [step.kernel for step in build_steps])
         after, boot_steps = _fix_boot(after, simulation)
         after, nvlink_steps = _load_ib_umad(after)
         steps = [*build_steps, *boot_steps, *nvlink_steps]
@@ -51,20 +52,23 @@ def compiler(now: Machine, after: Machine) -> str:
     return ""
 
 
-def _ensure_modules(now: Machine, after: Machine, simulation: Simulation) -> list[Step]:
-    """Return a step for each kernel in use whose module changes. It builds the module, or checks the packages' own."""
+def _ensure_modules(now: Machine, after: Machine, simulation: Simulation) -> list[EnsureModule]:
+    """Return a step for each kernel in use whose module changes or is not indexed. It builds only what is missing."""
     modules_now = {kernel.release: kernel.module for kernel in now.kernels}
     packages_change = touches(now, simulation, *KERNEL_MODULES)
     uses_dkms = bool(after.dkms_sources)
     verb = "Build" if uses_dkms and not packages_change else "Check"
-    steps: list[Step] = []
+    steps = []
     for kernel in reversed(modules.kernels_in_use(after)):
         old, new = modules_now.get(kernel.release), kernel.module
         if new is None or new.version is None:
             continue
-        if packages_change or old is None or old.version != new.version:
+        changes = packages_change or old is None or old.version != new.version
+        if changes or kernel.unindexed:
             step = EnsureModule(
-                title=f"{verb} the kernel module for {kernel.release}",
+                title=f"{verb} the kernel module for {kernel.release}"
+                if changes
+                else f"Run depmod for {kernel.release}",
                 kernel=kernel.release,
                 version=str(new.version),
                 dkms=uses_dkms,
@@ -72,6 +76,11 @@ def _ensure_modules(now: Machine, after: Machine, simulation: Simulation) -> lis
             )
             steps.append(step)
     return steps
+
+
+def _with_index(machine: Machine, releases: list[str]) -> Machine:
+    kernels = [replace(kernel, unindexed=False) if kernel.release in releases else kernel for kernel in machine.kernels]
+    return replace(machine, kernels=tuple(kernels))
 
 
 def _fix_boot(machine: Machine, simulation: Simulation) -> tuple[Machine, list[Step]]:

@@ -117,7 +117,8 @@ def _kernels_needing_module(assessment: Assessment, driver: DriverCandidate | No
     """List the kernels that need headers or a prebuilt module, the next to boot first."""
     machine = assessment.machine
     after_upgrade = assessment.upgraded.next_kernel
-    is_missing_now = assessment.has_finding(Code.MODULE_NOT_BUILT, "fault")
+    lacks_file = any(kernel.module is None for kernel in modules.kernels_in_use(machine))  # and not only its index
+    is_missing_now = lacks_file and assessment.has_finding(Code.MODULE_NOT_BUILT, "fault")
     is_missing_after_upgrade = after_upgrade is not None and after_upgrade.module is None
     dkms_cannot_build = machine.dkms_sources and (is_missing_now or is_missing_after_upgrade)
 
