@@ -14,7 +14,7 @@ from repair.knowledge import lifecycle
 from repair.machine.kernels import newest, release_order
 from repair.machine.model import Machine
 from repair.model.codes import Code
-from repair.model.findings import Finding
+from repair.model.findings import Finding, Subject
 from repair.model.remedy import Remedy, stackfix
 from repair.versions import Version
 
@@ -60,7 +60,9 @@ def _container_toolkit_kept_back(machine: Machine, upgraded: Machine, backend: B
     if newer:
         message = f"The pins keep container toolkit {newer.version} back; {container_toolkit.version(machine)} is "
         message += "installed. Security fixes seldom reach an earlier series."
-        yield Finding(Code.NEWER_RELEASE, "note", message, remedy=_TAKE_IT, live=True)
+        yield Finding(
+            Code.NEWER_RELEASE, "note", message, remedy=_TAKE_IT, live=True, subject=Subject.CONTAINER_TOOLKIT
+        )
 
 
 def _kernel_kept_back(

@@ -17,10 +17,11 @@ NOT_STORED = {"stored": False}
 
 
 class Subject(Enum):
-    """Tells apart findings of one code, where the planner's suggestion depends on it."""
+    """Tells apart findings of one code, where a suggestion or a summary depends on it."""
 
     TOOLKIT = auto()
     KERNEL_HEADERS = auto()
+    CONTAINER_TOOLKIT = auto()
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from repair.facts.host_facts import HostError, HostFacts, RebootState
 from repair.model.codes import Code
 from repair.model.errors import EXIT_BAD_INPUT, StackfixError
-from repair.model.findings import Finding, NotRun, exit_code, worst_first
+from repair.model.findings import Finding, NotRun, Subject, exit_code, worst_first
 from repair.model.stack import Stack
 from repair.workflows.verdict import faults_in, of_the_stack
 
@@ -28,7 +28,9 @@ _WAITING = {
     Code.DRIVER_LEFT_OVER: "driver",
     Code.BRANCH_ENDED: "branch",
 }
-WAITING_KINDS = tuple(dict.fromkeys(_WAITING.values()))
+WAITING_KINDS = (*dict.fromkeys(_WAITING.values()), "containers")
+# These are fixes that a host lacks. The other kinds are only newer, and wait only where a pin holds them back.
+_WAITING_WITHOUT_PINS = {"security", "kernel"}
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,9 @@ class Report:
     @property
     def waiting(self) -> tuple[str, ...]:
         """The kinds of update that wait for --update. A finding with no remedy is about one that is not available."""
-        kinds = {_WAITING.get(finding.code) for finding in self.findings if finding.remedy}
+        kinds = {_kind_of_update(finding) for finding in self.findings if finding.remedy}
+        if not self.stack.pinned:
+            kinds &= _WAITING_WITHOUT_PINS
         return tuple(kind for kind in WAITING_KINDS if kind in kinds)
 
     @property
@@ -115,3 +119,9 @@ class Report:
             "findings": [finding.to_json() for finding in self.findings],
             "not_run": [skipped.to_json() for skipped in self.not_run],
         }
+
+
+def _kind_of_update(finding: Finding) -> str | None:
+    if finding.subject == Subject.CONTAINER_TOOLKIT:
+        return "containers"
+    return _WAITING.get(finding.code)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from repair.cli.hosts import EXAMPLES
 from repair.cli.main import main
 from repair.model.codes import Code
-from repair.model.findings import Finding
+from repair.model.findings import Finding, Subject
 from repair.model.remedy import Remedy
 from repair.model.stack import Stack
 from repair.views.host_selector import HostSelector
@@ -66,3 +66,11 @@ def test_one_v_shows_a_labs_notes_and_two_the_tools_too(capsys, monkeypatch):
     assert ("[cuda-metapackage]" in shown.out, shown.err) == (True, "")
     main(["verify", "-vv", "--snapshot", str(EXAMPLES)])
     assert "$ apt-get" in capsys.readouterr().err
+
+
+def test_a_newer_branch_or_toolkit_waits_only_behind_a_pin():
+    ended, fix = (replace(HELD, code=code) for code in (Code.BRANCH_ENDED, Code.SECURITY_UPDATE))
+    toolkit = replace(HELD, code=Code.NEWER_RELEASE, subject=Subject.CONTAINER_TOOLKIT)
+    pinned = replace(USUAL, findings=(ended, fix, toolkit))
+    assert pinned.waiting == ("security", "branch", "containers")
+    assert replace(pinned, stack=replace(pinned.stack, pinned=False)).waiting == ("security",)
