@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from repair.assess.result import Assessment
 from repair.backends.base import DriverCandidate
-from repair.checks import driver_set
+from repair.checks import driver_set, modules
 from repair.checks.incompatibilities import cuda_on_driver, first_confirmed, is_confirmed
 from repair.checks.libraries import hardware_incompatibilities
 from repair.knowledge import rules
@@ -28,7 +28,7 @@ def reasons(assessment: Assessment, solution: Solution, log: DecisionLog) -> lis
     if chosen:
         choice = _DriverChoice(assessment, solution, chosen, log)
         found += [*choice.why_it_changes(), *choice.why_not_the_newest(), *choice.why_packaged_otherwise()]
-    return [*found, *_why_removed(now, solution)]
+    return [*found, *_why_a_kernel_comes(now, solution), *_why_removed(now, solution)]
 
 
 @dataclass(frozen=True)
@@ -121,6 +121,29 @@ class _DriverChoice:
         if best in self.log.rejections:
             return _as_clause(self.log.rejections[best])
         return ranking.why_below(best, self.chosen, self.log.ranking, now, desired)
+
+
+def _why_a_kernel_comes(now: Machine, solution: Solution) -> Iterator[str]:
+    """Explain each kernel that the transaction adds, by what the one that would have booted is left without."""
+    after, present = solution.after, modules.installed_kernels(now)
+    upcoming = now.next_kernel.release if now.next_kernel else ""
+    old = next((kernel for kernel in after.kernels if kernel.release == upcoming), None)
+    is_prebuilt = not after.dkms_sources and bool(after.packages.of_kind(PackageKind.PREBUILT_MODULE))
+    driver = after.driver_version
+    for release in solution.simulation.new_kernels:
+        if release in present:
+            continue
+        if release == solution.request.new_kernel:
+            reason = "--update takes the kernel along with the driver"
+        elif old and is_prebuilt and not (old.module and old.module.version == driver):
+            reason = f"driver {driver} has no prebuilt module for {old.release}"
+        elif is_prebuilt:
+            reason = "the package that brings the prebuilt module of each new kernel already depends on it"
+        elif old and after.dkms_sources and not old.headers:
+            reason = f"the module is built with a kernel's headers, and those of {old.release} are no longer available"
+        else:
+            reason = "a package of this change depends on it"
+        yield f"Kernel {release} is installed because {reason}."
 
 
 def _why_removed(now: Machine, solution: Solution) -> Iterator[str]:

@@ -1,8 +1,14 @@
 """A plan says why it makes the choices that a user would question."""
 
+from dataclasses import replace
+
 from tests import paper
 from tests.bed.hardware import RTX_3090
-from tests.standins.system import JAMMY, NOBLE
+from tests.paper.systems import archive
+from tests.standins.system import JAMMY, NOBLE, Kernel
+
+NEXT_KERNEL = replace(NOBLE, kernels=(Kernel("6.8.0-60", 63, "13"),))
+BECAUSE = "Kernel 6.8.0-60-generic is installed because"
 
 
 def note(plan):
@@ -30,3 +36,18 @@ def test_a_toolkit_is_why_a_working_driver_moves_and_a_driver_why_a_toolkit_goes
 def test_what_was_asked_for_needs_no_reason():
     machine = paper.ubuntu(NOBLE).install("nvidia-driver-580").rebooted()
     assert note(machine.plan(driver="595", module="open")) == ""
+
+
+def test_a_new_kernel_comes_for_its_headers_or_its_prebuilt_module():
+    later = archive(NEXT_KERNEL, ("580.178.04",))
+    without_prebuilt = later.without(lambda package: package.name.startswith("linux-modules-nvidia"))
+    built = note(paper.ubuntu(headers=False).but(repositories=(without_prebuilt,)).plan())
+    assert f"{BECAUSE} the module is built with a kernel's headers, and those of 6.8.0-51-generic are no" in built
+    signed = note(paper.ubuntu(headers=False, secure_boot=True).but(repositories=(later,)).plan())
+    assert f"{BECAUSE} driver 580.178.04 has no prebuilt module for 6.8.0-51-generic." in signed
+
+
+def test_a_new_kernel_comes_with_an_update():
+    machine = paper.ubuntu().install("nvidia-driver-580").rebooted()
+    machine = machine.execute(machine.plan(driver="580")).updated(archive(NEXT_KERNEL, ("580.178.04",)))
+    assert f"{BECAUSE} --update takes" in note(machine.plan(update=True))
