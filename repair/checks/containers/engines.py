@@ -36,16 +36,26 @@ def _fault_if_wanted(machine: Machine) -> Severity:
     return "fault" if machine.wants_containers else "warning"
 
 
-def syntax_error(engine: Engine, path: str, line: int) -> tuple[str, Remedy]:
-    message = f"{path} does not parse at line {line}, so {engine.title} cannot start with it."
-    return message, Remedy("Correct that line, or the one before it.")
+def syntax_errors(engine: Engine) -> Iterator[tuple[str, Remedy]]:
+    """Yield each reason why the engine cannot read its settings, of those that no edit of stackfix's removes."""
+    for file in engine.files:
+        if file.error_line:
+            message = f"{file.path} does not parse at line {file.error_line}, so {engine.title} cannot start with it."
+            yield message, Remedy("Correct that line, or the one before it.")
+    if docker.refuses_byte_order_mark(engine):
+        message = f"{docker.settings(engine).path} begins with a byte-order mark, so {engine} cannot start with it."
+        yield message, Remedy("Save it as UTF-8 without one.")
 
 
 def _syntax_errors(machine: Machine, engine: Engine) -> Iterator[Finding]:
-    for file in engine.files:
-        if file.error_line and (machine.wants_containers or has_toolkit(machine)):
-            message, remedy = syntax_error(engine, file.path, file.error_line)
-            yield Finding(Code.CONTAINER_CONFIG, _fault_if_wanted(machine), message, remedy=remedy, live=True)
+    if not (machine.wants_containers or has_toolkit(machine)):
+        return
+    errors = list(syntax_errors(engine))
+    if docker.refuses_empty_file(engine):
+        message = f"{docker.settings(engine).path} is empty, so {engine} cannot start with it."
+        errors.append((message, Remedy("Delete it, or write {} into it.")))
+    for message, remedy in errors:
+        yield Finding(Code.CONTAINER_CONFIG, _fault_if_wanted(machine), message, remedy=remedy, live=True)
 
 
 def _dead_runtimes(machine: Machine, engine: Engine) -> Iterator[Finding]:

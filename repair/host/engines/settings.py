@@ -23,6 +23,8 @@ EDITABLE = r"/etc/docker/[\w.-]+\.json|/etc/containerd/(?:[\w.-]+/)?[\w.-]+\.tom
 CRI_SECTIONS = ("cri", "io.containerd.grpc.v1.cri", "io.containerd.cri.v1.runtime")
 HIDDEN = "?"
 SYNTAX_ERROR = "syntax-error-in-line"
+# Marks of what only Docker 23 and later can read.
+IS_EMPTY, HAS_BYTE_ORDER_MARK = "file-is-empty", "file-has-byte-order-mark"
 
 _PLAIN = lazy_re.compile(r"[A-Za-z0-9_./*+-]{0,200}")
 _CGROUP_DRIVER = lazy_re.compile(r"\s*native\.cgroupdriver\s*=\s*([a-z]+)\s*", re.IGNORECASE)
@@ -80,6 +82,10 @@ def needs_restart(key: "Key") -> bool:
 
 def _of_docker(text: str) -> "Iterator[tuple[Key, Any]]":
     values = json_file.parse(text)
+    if text.startswith("\ufeff"):
+        yield (HAS_BYTE_ORDER_MARK,), True
+    elif not text.strip():
+        yield (IS_EMPTY,), True
     _table(json_file, text, values, ("features",))
     for key, kind in _DOCKER_KEYS:
         yield key, _of_type(json_file, text, values, key, kind)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from repair.host.engines.settings import HAS_BYTE_ORDER_MARK, IS_EMPTY
 from repair.machine.containers.model import Containers, Engine, SettingsFile
 
 CGROUPFS, SYSTEMD_CGROUPS = "native.cgroupdriver=cgroupfs", "native.cgroupdriver=systemd"
@@ -9,6 +10,18 @@ CGROUPFS, SYSTEMD_CGROUPS = "native.cgroupdriver=cgroupfs", "native.cgroupdriver
 
 def settings(engine: Engine) -> SettingsFile:
     return engine.files[0] if engine.files else SettingsFile("", unreadable=True)
+
+
+def refuses_empty_file(engine: Engine) -> bool:
+    return _is_before_23(engine) and (IS_EMPTY,) in settings(engine).values
+
+
+def refuses_byte_order_mark(engine: Engine) -> bool:
+    return _is_before_23(engine) and (HAS_BYTE_ORDER_MARK,) in settings(engine).values
+
+
+def _is_before_23(engine: Engine) -> bool:
+    return engine.version is not None and not engine.is_at_least(23)
 
 
 def cdi_choice(engine: Engine) -> bool | None:

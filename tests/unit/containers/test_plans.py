@@ -304,6 +304,19 @@ def test_a_file_that_does_not_parse_blocks_only_a_plan_for_containers():
     assert found(machine) == {("container-config", "warning")} and fixed(machine)[0] == []
 
 
+@pytest.mark.parametrize(("text", "words"), [("", "is empty"), (" \n", "is empty"), ("\ufeff{}", "byte-order mark")])
+def test_docker_reads_an_empty_file_or_a_byte_order_mark_only_from_23(text, words):
+    (finding,) = checks.check(read(machine_with({DOCKER_CONFIG: text}, dockerd="20.10.24")))
+    assert finding.code == "container-config" and f"{words}, so Docker 20.10.24 cannot start" in finding.message
+    assert found(machine_with({DOCKER_CONFIG: text}, dockerd="23.0.0")) == set()
+
+
+def test_setting_up_docker_20_fills_an_empty_file_and_is_blocked_by_a_byte_order_mark():
+    machine = machine_with({DOCKER_CONFIG: ""}, dockerd="20.10.24")
+    assert found(machine.execute(machine.plan(containers=True))) == set()
+    assert machine.write(DOCKER_CONFIG, "\ufeff{}").plan(containers=True).blocked.code == "container-config"
+
+
 def test_an_overdue_restart_waits_for_the_containers_or_for_permission():
     busy = process(9, "dockerd") | process(10, "containerd-shim-runc-v2", "-namespace", "moby")
     machine = machine_with(busy, dockerd="26.1.5")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from repair.checks.containers.engines import syntax_error
+from repair.checks.containers.engines import syntax_errors
 from repair.checks.containers.scope import is_in_scope, is_left_alone
 from repair.machine.model import Machine
 from repair.model.codes import Code
@@ -28,9 +28,9 @@ def fix(now: Machine, after: Machine, asked: DesiredState) -> tuple[Machine, lis
 
 def _require_known_settings(machine: Machine, asked: DesiredState) -> None:
     for engine in machine.containers.engines:
+        for message, remedy in syntax_errors(engine):
+            raise ResolutionError(Code.CONTAINER_CONFIG, message, remedy)
         for file in engine.files:
-            if file.error_line:
-                raise ResolutionError(Code.CONTAINER_CONFIG, *syntax_error(engine, file.path, file.error_line))
             if file.unreadable and asked.containers:
                 message = f"Only root may read {file.path}, which {engine.title}'s set-up depends on."
                 raise ResolutionError(Code.CONTAINER_CONFIG, message, Remedy("Plan with sudo, or with -b in a lab."))

@@ -8,7 +8,7 @@ from typing import Any
 from repair.checks.containers import engines as checks
 from repair.host.engines.cdi import SPEC_DIRS
 from repair.host.engines.documents import starts_with
-from repair.host.engines.settings import needs_restart, runtime_of
+from repair.host.engines.settings import IS_EMPTY, needs_restart, runtime_of
 from repair.host.engines.toml_syntax import assignment
 from repair.host.text import fingerprint
 from repair.machine.containers import containerd, docker, runtimes
@@ -42,6 +42,7 @@ def _with_value(file: SettingsFile, key: Key, value: Any) -> SettingsFile:
         gone = runtime_of(key) or key
         return replace(file, values={name: old for name, old in file.values.items() if not starts_with(name, gone)})
     values = {**file.values, key: value}
+    values.pop((IS_EMPTY,), None)
     if key[0] == "plugins":
         values[key[0], key[1], "present"] = True
     return replace(file, values=values, exists=True)
