@@ -25,7 +25,8 @@ def execute(shell: "Shell", transaction: "Transaction") -> "list[str]":
     else:
         rpm_setup.forget()  # what a kill at the very end left
     pending = PendingChanges(transaction, read_installed(shell))
-    files = {key: (version, pending.file(key)) for key, version in pending.arriving.items()}
+    files = {key: (version, pending.readable_file(key)) for key, version in pending.arriving.items()}
+    downloads = list(filter(None, map(pending.file, pending.arriving)))
     old, new = stack_files(shell, pending)
     kernels_with_module = rpm_modules.kernels_with_module()
     rpm_setup.record(old, new, transaction.reinstall)
@@ -54,8 +55,8 @@ def execute(shell: "Shell", transaction: "Transaction") -> "list[str]":
     recovery.end()
     rpm_setup.forget()
     keeps_downloads = transaction.saved_in or dnf_settings.is_on(dnf_settings.main().get("keepcache", ""))
-    for _, path in files.values():
-        if path and not keeps_downloads:
+    if not keeps_downloads:
+        for path in downloads:
             disk.remove(path)
     return notes
 

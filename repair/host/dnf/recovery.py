@@ -27,7 +27,7 @@ def unfinished() -> "dict[str, schema.RpmProgress]":
 
 
 def begin(shell: "Shell", arriving: "dict[str, tuple[str, str]]", leaving: "list[str]", present: "set[str]") -> None:
-    """Record a transaction. `arriving` has each package's version and, where dnf has a copy of it, its file."""
+    """Record a transaction. `arriving` has each package's version and, where one can be found, its file."""
     earlier = unfinished()
     record = dict(earlier)
     for key in leaving:

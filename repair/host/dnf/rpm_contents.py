@@ -4,6 +4,7 @@ import configparser
 import glob
 import os
 import re
+from urllib.parse import unquote
 
 from ..system import disk
 from . import dnf_settings, rpm_archive
@@ -18,7 +19,7 @@ if MYPY:
 _FORMAT = r"[%{=NAME}\t%{FILEFLAGS}\t%{FILEDIGESTS}\t%{FILENAMES}\n]"
 _ROW = re.compile(r"(?m)^(\S+)\t([0-9]+)\t([0-9a-f]*)\t(/.*)")
 _SHA256_LENGTH = 64
-_DEPTHS = ("/", "/Packages/", "/Packages/?/")
+_DEPTHS = ("/", "/*/", "/*/*/", "/*/*/*/")
 _VARIABLE = re.compile(r"\$\{?\w+\}?")
 
 
@@ -60,14 +61,17 @@ def shipped(shell: "Shell", paths: "list[str]") -> "list[File]":
 
 def in_local_repositories(name: str, evr: str, arch: str) -> "list[str]":
     """Find a package in the file: repositories, such as a local installer's, which dnf does not copy to its cache."""
-    found = []  # type: list[str]
+    directories = []
     for url in _base_urls():
-        local = re.fullmatch(r"file:(?://)?(/.*)", url)
+        local = re.fullmatch(r"(?:file:(?://(?:localhost)?)?)?(/.*)", url)
         if local:
-            directory = _VARIABLE.sub("*", glob.escape(local.group(1)))
-            for depth in _DEPTHS:
-                found += glob.glob(directory + depth + rpm_archive.file_name(name, evr, arch))
-    return found
+            directories.append(_VARIABLE.sub("*", glob.escape(unquote(local.group(1)))))
+    for depth in _DEPTHS:
+        for directory in directories:
+            found = glob.glob(directory + depth + rpm_archive.file_name(name, evr, arch))
+            if found:
+                return found
+    return []
 
 
 def _base_urls() -> "Iterator[str]":

@@ -9,7 +9,7 @@ from tests.bed.cache import cached
 from tests.bed.hardware import T4
 from tests.bed.machine import inside
 from tests.bed.promises import codes, plan
-from tests.bed.rpm import RpmMachine, rpm_machine
+from tests.bed.rpm import SERVED, RpmMachine, rpm_machine
 from tests.bed.rpm_promises import apply, assert_whole, state
 from tests.bed.shell import sh
 from tests.standins import rpm_nvidia
@@ -81,6 +81,24 @@ def test_dnf_killed_while_it_unpacks(boot, release, number):
     assert result.returncode == 1 and "stackfix rollback" in result.stderr, result
     machine.run("rm /run/kill-at-file")
     both_ways_lead_out(machine, release)
+
+
+@slow
+def test_dnf_killed_while_it_unpacks_from_a_file_repository(boot):
+    machine = boot(with_550(ROCKY_9), [T4])
+    machine.run(f"sed -i -E 's,^baseurl=http://[^/]*,baseurl=file://{SERVED},' /etc/yum.repos.d/*; dnf makecache")
+    start = state(machine)
+    kill_at_file(machine, 5)
+    assert machine.stackfix(*APPLY).returncode == 1
+    machine.run("rm /run/kill-at-file")
+    drafts = "find /usr /etc -xdev -name '*;????????'"
+    assert machine.run(drafts).stdout
+    assert finishes(machine, *ROLLBACK) == start
+    assert machine.run(drafts).stdout == ""
+    packages = f"find -L {SERVED} -name '*.rpm'"
+    before = machine.run(packages).stdout
+    finishes(machine, *APPLY)
+    assert machine.run(packages).stdout == before
 
 
 @slow
