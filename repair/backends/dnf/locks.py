@@ -19,7 +19,8 @@ from repair.model.errors import StackfixError
 from repair.rendering import render
 
 DISABLED = "# disabled by stackfix: "
-TOML_START = 'version = "1.0"\n'
+_TOML_VERSION = "1.0"
+TOML_START = f'version = "{_TOML_VERSION}"\n'
 _BEGIN, _END = "# stackfix begins.", "# stackfix ends."
 _COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {"<": lt, "<=": le, "=": eq, ">=": ge, ">": gt, "!=": ne}
 _PATTERN = re.compile(r"(?:\d+:)?(.+?)(?:-(?:(\d+):)?([0-9][^-]*|(?<=:)[^-]+)(?:-([^-:]+))?)?")
@@ -96,6 +97,12 @@ def parse(path: str, text: str) -> list[Lock]:
     """Return the locks in the text of dnf 4's or dnf 5's file."""
     read = _from_toml if path == DNF5_LOCK_FILE else _from_list
     return list(islice(read(_lines_to_parse(text)), _MAX_LOCKS))
+
+
+def obeyed(path: str, text: str) -> list[Lock]:
+    """Return the locks that are in effect. dnf 5 silently ignores a file of no version, or of another."""
+    is_ignored = path == DNF5_LOCK_FILE and lock_toml.top_level(_lines_to_parse(text)).get("version") != _TOML_VERSION
+    return [] if is_ignored else parse(path, text)
 
 
 def _lines_to_parse(text: str) -> list[str]:
@@ -177,13 +184,23 @@ def with_ours(path: str, text: str, groups: list[Group], disabling: Iterable[Loc
 def _ready_for_tables(text: str) -> str:
     """Return dnf 5's file so that [[packages]] tables may follow, which TOML forbids after `packages = [...]`."""
     text = "\n".join(line for line in text.split("\n") if not lock_toml.is_empty_array(line))
-    if "packages" in lock_toml.top_level(_lines_to_parse(text)):
+    top_level = lock_toml.top_level(_lines_to_parse(text))
+    if "packages" in top_level:
         raise StackfixError(
             "bad-state",
             f"{DNF5_LOCK_FILE} has its locks in one `packages = [...]` array, to which stackfix cannot add its own. "
             "Write each lock as a [[packages]] table, as `dnf versionlock add` does.",
         )
-    return text or TOML_START
+    if top_level.get("version") == _TOML_VERSION:
+        return text
+    if "version" in top_level or parse(DNF5_LOCK_FILE, text):
+        raise StackfixError(
+            "bad-state",
+            f"dnf ignores {DNF5_LOCK_FILE}, because it does not begin with `{TOML_START.strip()}`. That line would "
+            "also put the locks in it into effect, so add it yourself, or delete the file.",
+        )
+    mark = "\ufeff" if text.startswith("\ufeff") else ""
+    return mark + TOML_START + text.removeprefix(mark)
 
 
 def _after(version: str) -> str:

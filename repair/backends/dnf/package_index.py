@@ -53,7 +53,7 @@ class PackageIndex(BaseIndex[Record]):
         self.native = machine if re.fullmatch(r"\w{1,16}", machine, re.ASCII) else "x86_64"
         self.settings = settings = Settings(snapshot)
         self.streams = Streams(snapshot)
-        self.locks = locks.parse(settings.lock_file, snapshot.files.get(settings.lock_file, ""))
+        self.locks = locks.obeyed(settings.lock_file, snapshot.files.get(settings.lock_file, ""))
         self._classifications: dict[Record, Classification | None] = {}
 
         self.excluded: set[Record] = set()

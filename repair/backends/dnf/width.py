@@ -64,7 +64,7 @@ def _standing_locks(index: PackageIndex, displaced: list[Lock]) -> list[Lock]:
     """Return the administrator's locks that stay, and their exclusions even where a plan has commented them out."""
     text = index.snapshot.files.get(index.settings.lock_file, "").replace(locks.DISABLED, "")
     exclusions = [
-        lock for lock in locks.parse(index.settings.lock_file, text) if lock.excludes_versions and not lock.ours
+        lock for lock in locks.obeyed(index.settings.lock_file, text) if lock.excludes_versions and not lock.ours
     ]
     displaced_lines = {lock.lines for lock in displaced}
     return exclusions + [lock for lock in index.admin_locks if lock.lines not in displaced_lines]

@@ -79,6 +79,23 @@ def test_locks_can_follow_the_empty_array_that_dnf_leaves():
     assert locks.with_ours(DNF5_LOCK_FILE, cleared, OURS, [], "f") == locks.with_ours(DNF5_LOCK_FILE, "", OURS, [], "f")
 
 
+@pytest.mark.parametrize("start", ["# ours\n", "\ufeff# ours\n", "packages = []\n", "lost"])
+def test_pinning_adds_the_version_line_without_which_dnf_5_ignores_the_file(start):
+    whole = locks.with_ours(DNF5_LOCK_FILE, "", OURS, [], "f")
+    start = start.replace("lost", whole.removeprefix(locks.TOML_START))
+    assert locks.obeyed(DNF5_LOCK_FILE, start) == []
+    pinned = locks.obeyed(DNF5_LOCK_FILE, locks.with_ours(DNF5_LOCK_FILE, start, OURS, [], "f"))
+    assert [lock.name for lock in pinned] == [lock.name for lock in locks.parse(DNF5_LOCK_FILE, whole)] != []
+
+
+@pytest.mark.parametrize("start", ["", 'version = "2.0"\n'])
+def test_pinning_never_puts_ignored_locks_into_effect(start):
+    ignored = THEIRS[DNF5_LOCK_FILE].replace(locks.TOML_START, start)
+    assert locks.obeyed(DNF5_LOCK_FILE, ignored) == []
+    with pytest.raises(StackfixError, match="dnf ignores"):
+        locks.with_ours(DNF5_LOCK_FILE, ignored, OURS, [], "f")
+
+
 def test_locks_are_never_appended_to_an_inline_array():
     with pytest.raises(StackfixError, match=r"Write each lock as a \[\[packages\]\] table"):
         locks.with_ours(DNF5_LOCK_FILE, locks.TOML_START + 'packages = [{name = "gcc"}]\n', OURS, [], "f")

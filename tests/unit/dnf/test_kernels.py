@@ -7,6 +7,7 @@ import pytest
 
 from repair.assess.assessment import assess
 from repair.backends.dnf.kernel_hold import _later_than
+from repair.backends.dnf.locks import TOML_START
 from repair.backends.dnf.streams import state_file
 from repair.backends.registry import is_part_of_kernel
 from repair.host.locations import DNF4_LOCK_FILE, DNF5_LOCK_FILE, DRIVER_STREAM_FILE
@@ -93,7 +94,7 @@ def test_dnf_5_gets_no_hold_that_would_widen_the_administrators():
     fedora = (FEDORA, (rpm_system.base(FEDORA), rpm_nvidia.repository(FEDORA)), [T4], [])
     assert 'comparator = "<", value = "7.4"' in written(plan(*fedora))[DNF5_LOCK_FILE]
     theirs = '[[packages]]\nname = "kernel"\nconditions = [{key = "evr", comparator = "=", value = "6.14.0-63.fc42"}]\n'
-    assert '"7.4"' not in written(plan(*fedora, {DNF5_LOCK_FILE: theirs}))[DNF5_LOCK_FILE]
+    assert '"7.4"' not in written(plan(*fedora, {DNF5_LOCK_FILE: TOML_START + theirs}))[DNF5_LOCK_FILE]
 
 
 @pytest.mark.parametrize(

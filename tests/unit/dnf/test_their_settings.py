@@ -84,7 +84,7 @@ def test_a_package_that_dnf_is_to_leave_alone_blocks_the_plan_and_is_named(exclu
 
 
 def test_an_exclusion_of_dnf_5_is_obeyed():
-    lock = '[[packages]]\nname = "nvidia-driver-cuda"\n'
+    lock = 'version = "1.0"\n[[packages]]\nname = "nvidia-driver-cuda"\n'
     lock += 'conditions = [{key = "evr", comparator = "!=", value = "3:580.178.04-1.fc42"}]\n'
     fedora = (FEDORA, (rpm_system.base(FEDORA), rpm_nvidia.repository(FEDORA)), [T4], [], {DNF5_LOCK_FILE: lock})
     assert "the lock on nvidia-driver-cuda" in plan(*fedora, desired=DesiredState(driver="580.178.04")).blocked.message
