@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from repair.host import text
+from repair.knowledge.repositories import CONTAINERS, Repository
 from repair.machine.model import Machine, System
 from repair.machine.snapshot import Snapshot
 from repair.model.codes import Code
@@ -73,6 +74,17 @@ class Sources(ABC):
         Raises ResolutionError.
         """
 
-    @abstractmethod
     def container_toolkit_addition(self) -> Addition:
         """Return the one that adds the container toolkit's own repository. It is empty if that is there or unknown."""
+        if CONTAINERS not in self._known:
+            return Addition(())
+        return self._addition(self._known[CONTAINERS])
+
+    @property
+    @abstractmethod
+    def _known(self) -> dict[str, Repository]:
+        """The repositories that stackfix knows for this machine, by name."""
+
+    @abstractmethod
+    def _addition(self, repository: Repository) -> Addition:
+        """Return the steps that add a repository and its key; none if it is there."""

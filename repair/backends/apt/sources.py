@@ -100,11 +100,6 @@ class AptSources(Sources):
             return Remedy("Its repository is there. Update the package lists, and plan again", _UPDATE)
         return Remedy(CONTAINER_REPOSITORY, add_repo())
 
-    def container_toolkit_addition(self) -> Addition:
-        if CONTAINERS not in self._known:
-            return Addition(())
-        return self._addition(self._known[CONTAINERS])
-
     def repairs(self, with_keys: bool) -> tuple[tuple[FileStep, ...], list[str]]:
         lines: dict[str, set[int]] = {}
         needed_keys = {}

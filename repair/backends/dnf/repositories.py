@@ -6,6 +6,7 @@ import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 
 from repair.backends.base import Unsolvable
 from repair.backends.dnf import adding, kernels, pins, streams
@@ -34,7 +35,10 @@ class DnfSources(Sources):
 
     def __init__(self, index: PackageIndex, machine: Machine) -> None:
         self._index, self._snapshot, self.machine = index, index.snapshot, machine
-        self._known = adding.known(machine.system)
+
+    @cached_property
+    def _known(self) -> dict[str, Repository]:
+        return adding.known(self.machine.system)
 
     def findings(self) -> list[Finding]:
         unread = tuple(f"{path}: {why}" for path, why in self._snapshot.unreadable.items() if path.endswith(".repo"))
@@ -73,11 +77,6 @@ class DnfSources(Sources):
             names = ", ".join([*self._known, "a mirror's address"])
             problem = f"stackfix knows no repository {wanted} for {self.machine.system.name}."
             raise ResolutionError(Code.NOT_AVAILABLE, problem, Remedy(f"Here --add-repo takes {names}."))
-
-    def container_toolkit_addition(self) -> Addition:
-        if CONTAINERS not in self._known:
-            return Addition(())
-        return self._addition(self._known[CONTAINERS])
 
     def how_to_get_container_toolkit(self) -> Remedy:
         index, repository = self._index, self._known.get(CONTAINERS)

@@ -5,15 +5,6 @@ description:
   - Comments lines out by their numbers, so that the plan never holds the rest of a file that may have credentials
     in it.
 options:
-  path:
-    description: The file.
-    type: str
-    required: true
-  lines:
-    description: The numbers of the lines, counted from 1.
-    type: list
-    elements: int
-    required: true
   replacements:
     description: For each of the lines, any line to put after it.
     type: list
@@ -21,6 +12,7 @@ options:
 extends_documentation_fragment:
   - stackfix.nvidia.runtime
   - stackfix.nvidia.step
+  - stackfix.nvidia.file_lines
 """
 
 EXAMPLES = r"""

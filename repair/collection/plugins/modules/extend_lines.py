@@ -4,15 +4,6 @@ short_description: Add words to lines
 description:
   - Adds archive components to the lines of an apt source, so that the plan never holds the source's address.
 options:
-  path:
-    description: The file.
-    type: str
-    required: true
-  lines:
-    description: The numbers of the lines, counted from 1.
-    type: list
-    elements: int
-    required: true
   words:
     description: For each of the lines, the words, separated by spaces.
     type: list
@@ -21,6 +12,7 @@ options:
 extends_documentation_fragment:
   - stackfix.nvidia.runtime
   - stackfix.nvidia.step
+  - stackfix.nvidia.file_lines
 """
 
 EXAMPLES = r"""

@@ -5,21 +5,10 @@ description:
   - Fails unless the kernel ends up with a module of this driver version. It has DKMS build one if need be,
     and loads nothing.
 options:
-  kernel:
-    description: The kernel's release, as C(uname -r) prints it.
-    type: str
-    required: true
-  version:
-    description: The driver's version.
-    type: str
-    required: true
   dkms:
     description: DKMS builds the module. Otherwise a package brings it.
     type: bool
     default: false
-  compiler:
-    description: The gcc for the module's build, such as V(gcc-12), where the default one would fail.
-    type: str
   optional:
     description: Only report a failed build, as for a fallback kernel.
     type: bool
@@ -27,6 +16,8 @@ options:
 extends_documentation_fragment:
   - stackfix.nvidia.runtime
   - stackfix.nvidia.step
+  - stackfix.nvidia.compiler
+  - stackfix.nvidia.module_build
 """
 
 EXAMPLES = r"""

@@ -4,14 +4,6 @@ short_description: Try the module's build before changing the driver
 description:
   - Builds the downloaded source in a scratch directory, and ends the run if it does not compile.
 options:
-  kernel:
-    description: The kernel's release, as C(uname -r) prints it.
-    type: str
-    required: true
-  version:
-    description: The driver's version.
-    type: str
-    required: true
   package:
     description: The version of the driver's packages, under which a failure is recorded.
     type: str
@@ -25,12 +17,11 @@ options:
     description: The packages that hold the module's source.
     type: list
     elements: str
-  compiler:
-    description: The gcc for the module's build, such as V(gcc-12), where the default one would fail.
-    type: str
 extends_documentation_fragment:
   - stackfix.nvidia.runtime
   - stackfix.nvidia.step
+  - stackfix.nvidia.compiler
+  - stackfix.nvidia.module_build
 """
 
 EXAMPLES = r"""
