@@ -14,13 +14,14 @@ from pathlib import Path
 from typing import Any
 
 from repair.deploy import settings
-from repair.deploy.export import open_to_others
-from repair.deploy.files import write_files
+from repair.deploy.files import open_to_others, write_files
 from repair.host import scratch
 from repair.model import program
 from repair.model.errors import StackfixError
 
 LOCALHOST = "localhost"
+HOST_NAME = re.compile(r"(?!(all|ungrouped)$)([A-Za-z0-9_][A-Za-z0-9_.@+-]*|[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:]*)")
+"""The names that Ansible cannot take for a pattern."""
 NEEDED_BYTES = 20 * 10**6
 # Ansible makes sockets below it, and a socket's path holds 108 bytes.
 LONGEST_PLACE = 30

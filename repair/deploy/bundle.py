@@ -1,19 +1,18 @@
-"""Packs code from repair/host into one readable Ansible module that needs no Ansible on the host."""
+"""Gathers the files that a playbook needs beside it, and the part of repair/host that answers a question."""
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Mapping
 from functools import cache
 from importlib.util import resolve_name
 from pathlib import Path
+from typing import Any
 
-from repair import __version__
 from repair.deploy.collection import collection_files
-from repair.rendering import render
 
 ROOT = Path(__file__).resolve().parents[2]
-MARKER = "#### file "
 
 
 def support_files() -> dict[str, str]:
@@ -37,18 +36,24 @@ def fixed_play(name: str) -> dict[str, str]:
     return {name: (ROOT / "repair" / "playbooks" / name).read_text(encoding="utf-8")}
 
 
+def asking_program(question: Mapping[str, Any]) -> str:
+    """Return a Python program that prints a host's reply to the question, and needs nothing installed there."""
+    message = json.dumps({"request": {"question": question}, "files": asking_sources()})
+    return f"{(ROOT / 'repair/host/launch.py').read_text(encoding='utf-8')}\nrun_sent({message!r})\n"
+
+
 @cache
-def bundle(entry: str) -> str:
-    """Return a module that holds `entry` and all that it imports. Its main() gets the path of Ansible's arguments."""
+def asking_sources() -> dict[str, str]:
+    """Return the text of each file that a reply may import, by its path."""
     sources = {"repair/__init__.py": ""}
-    pending = [entry]
+    pending = ["repair.host.ask", "repair.host.cache"]
     while pending:
         name = pending.pop()
         path = _path_of(name)
         if path and path not in sources:
             sources[path] = (ROOT / path).read_text(encoding="utf-8")
             pending += [name.rpartition(".")[0], *_imports(path, sources[path])]
-    return render("module.sh.j2", version=__version__, marker=MARKER, entry=entry, files=dict(sorted(sources.items())))
+    return sources
 
 
 def _path_of(name: str) -> str | None:

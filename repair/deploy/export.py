@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-import grp
 import os
-import pwd
 import re
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
 from repair.deploy.collection import DIRECTORY, collection_files
-from repair.deploy.files import make_directory, write_files
+from repair.deploy.files import make_directory, open_to_others, write_files
 from repair.deploy.playbook import PLAYBOOK, playbook_files
 from repair.host.system import disk
 from repair.model.errors import StackfixError
@@ -82,28 +80,6 @@ def read_plans(place: Path) -> list[Plan]:
             "Keep the plan in a directory of your own.",
         )
     return plans
-
-
-def open_to_others(path: Path) -> str:
-    """Return where someone other than root and the invoking user could replace `path`, or "" if nowhere."""
-    sudo_uid = os.environ.get("SUDO_UID", "")
-    users, groups = {0, os.geteuid()}, {0}
-    if sudo_uid.isdigit():
-        users.add(int(sudo_uid))
-    for user in users:
-        groups.update(_private_group(user))
-    return disk.open_to_others(str(path), users, groups)
-
-
-def _private_group(uid: int) -> list[int]:
-    """Return the user's primary group, if it is named after them and has no other member."""
-    try:
-        user = pwd.getpwuid(uid)
-        group = grp.getgrgid(user.pw_gid)
-    except KeyError:
-        return []
-    is_private = group.gr_name == user.pw_name and set(group.gr_mem) <= {user.pw_name}
-    return [group.gr_gid] if is_private else []
 
 
 def _is_ours_or_empty(directory: Path) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 import textwrap
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,6 +11,7 @@ from itertools import takewhile
 from typing import Any
 
 from repair import __version__
+from repair.deploy.ansible import HOST_NAME
 from repair.deploy.bundle import import_support, support_files
 from repair.deploy.collection import NAME
 from repair.host.actions.registry import check_plan
@@ -33,7 +33,6 @@ PHASES = {
 BUSY = ("busy", "gpu-busy", "package-lock")
 """The codes with which a host is skipped, and has not failed."""
 COMMENT_WIDTH = 110
-HOST_NAME = re.compile(r"(?!(all|ungrouped)$)([A-Za-z0-9_][A-Za-z0-9_.@+-]*|[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:]*)")
 
 
 def _needs_play(plan: Plan) -> bool:

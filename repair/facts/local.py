@@ -22,12 +22,11 @@ def begin_snapshot() -> Callable[..., Snapshot]:
         raise StackfixError(
             "unsupported-system", "stackfix reads only Linux machines. Here, use --snapshot or --example."
         )
-    from repair.facts import cache
+    from repair.facts.cache import own_cache
     from repair.facts.prefetch import prefetch
     from repair.host import probe
 
-    cache.own_identities()  # once, and not in each process
-    finish = probe.begin_snapshot(cache.cached, prefetch)
+    finish = probe.begin_snapshot(own_cache().cached, prefetch)
     from repair.machine.snapshot import Snapshot
 
     return lambda meanwhile=lambda: None: Snapshot.from_json(finish(meanwhile))

@@ -1,13 +1,12 @@
-"""The `stackfix_ask` module: everything that a controller wants from a host, other than a change to its stack.
+"""Everything that a controller wants from a host, other than a change to its stack.
 
-Questions and answers travel packed, so that nothing on the way can take a host's text for a template.
+Answers travel packed, so that nothing on the way can take a host's text for a template.
 """
 
 import base64
 import json
 import os
 import subprocess
-import tempfile
 import zlib
 
 from .probe import take_snapshot
@@ -18,6 +17,8 @@ from .text import decode
 MYPY = False
 if MYPY:
     from typing import Any
+
+    from .probe.caching import Cache
 
     Message = dict[str, Any]
 
@@ -30,22 +31,19 @@ def pack(message: "Message") -> str:
     return decode(base64.b64encode(zlib.compress(json.dumps(message).encode(), 1)))
 
 
-def main(words: "list[str]") -> int:
-    with open(words[0], encoding="utf-8") as file:
-        question = json.loads(decode(zlib.decompress(base64.b64decode(json.load(file)["question"]))))
+def reply(question: "Message", cache: "Cache") -> "Message":
+    """Return the result of the task that asked: the packed answer, or a failure."""
     choose_tmpdir()
     try:
-        result = {"changed": False, "answer": pack(answer(question))}
+        return {"answer": pack(answer(question, cache))}
     except Exception as error:
-        result = {"failed": True, "code": "probe-failed", "msg": "{}: {}".format(type(error).__name__, error)}
-    print(json.dumps(result))
-    return 0
+        return {"failed": True, "code": "probe-failed", "msg": "{}: {}".format(type(error).__name__, error)}
 
 
-def answer(question: "Message") -> "Message":
+def answer(question: "Message", cache: "Cache") -> "Message":
     found = {"boot": boot_id()}  # type: Message
     if question.get("snapshot"):
-        found["snapshot"] = take_snapshot()
+        found["snapshot"] = take_snapshot(cache)
     driver_hangs = False
     if question.get("gpu_health"):
         from .gputest import health
@@ -82,6 +80,8 @@ def boot_id() -> str:
 
 def simulate(request: "Message") -> "list[Any]":
     """Run the controller's simulation in a copy of its directory, whose path is `request["folder"]` there."""
+    import tempfile
+
     with tempfile.TemporaryDirectory(prefix="stackfix-") as folder:
 
         def moved(text: str) -> str:

@@ -1,10 +1,11 @@
 """Starts the runtime on a host that has neither stackfix nor Ansible.
 
-The collection sends this file as a program, followed by a call of `run_sent` that holds the rest of repair/host.
+This file is sent as a program, followed by a call of `run_sent` that holds what is needed of repair/host.
 A run keeps those files under /run from its first task to its last, so that they are sent only once.
 """
 
 import contextlib
+import gc
 import glob
 import importlib
 import importlib.machinery
@@ -15,13 +16,15 @@ import sys
 
 MYPY = False
 if MYPY:
-    from types import ModuleType
+    from types import CodeType, ModuleType  # noqa: F401 (a type comment uses CodeType)
     from typing import Any
 
     Message = dict[str, Any]
 
 # Followed by the run's token.
 KEPT = "/run/stackfix/runtime-"
+# The probe makes many small objects and hardly any cycles.
+_OBJECTS_BETWEEN_COLLECTIONS = 100000
 
 
 class Sources:
@@ -29,6 +32,7 @@ class Sources:
 
     def __init__(self, files: "dict[str, str]") -> None:
         self.files = files
+        self.compiled = {}  # type: dict[str, CodeType]
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> "Any":
         stem = name.replace(".", "/")
@@ -43,14 +47,22 @@ class Sources:
 
     def exec_module(self, module: "ModuleType") -> None:
         assert module.__spec__ and module.__spec__.origin
-        exec(compile(self.files[module.__spec__.origin], module.__spec__.origin, "exec"), vars(module))
+        file = module.__spec__.origin
+        if file not in self.compiled:
+            self.compiled[file] = compile(self.files[file], file, "exec")
+        exec(self.compiled[file], vars(module))
 
 
 def run_sent(message: str) -> None:
     """Answer the `request` of a JSON message that also holds the runtime's `files`."""
     sent = json.loads(message)
-    sys.meta_path.insert(0, Sources(sent["files"]))
-    result = _answer(sent["request"])
+    sources, request = Sources(sent["files"]), sent["request"]
+    sys.meta_path.insert(0, sources)
+    if "question" in request:
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        print(json.dumps(_reply(request["question"], sources)), flush=True)
+        os._exit(0)  # taking the interpreter down would add a tenth
+    result = _answer(request)
     if result.get("run"):
         _keep(sent["files"], KEPT + result["run"])
     print(json.dumps(result))
@@ -61,11 +73,18 @@ def run_kept(request: str) -> None:
     print(json.dumps(_answer(json.loads(request))))
 
 
+def _reply(question: "Message", sources: Sources) -> "Message":
+    """Reply to a question, with the login user's cache. Compiling the probe takes as long as running it."""
+    cache = importlib.import_module("repair.host.cache").Cache(json.dumps(sources.files, sort_keys=True))
+    earlier = cache.read("runtime", "") or {}
+    sources.compiled.update(earlier)
+    result = importlib.import_module("repair.host.ask").reply(question, cache.cached)  # type: Message
+    if len(sources.compiled) > len(earlier):
+        cache.write("runtime", "", sources.compiled)
+    return result
+
+
 def _answer(request: "Message") -> "Message":
-    if "question" in request:
-        importlib.import_module("repair.host.scratch").choose_tmpdir()
-        ask = importlib.import_module("repair.host.ask")
-        return {"answer": ask.pack(ask.answer(request["question"]))}
     result = importlib.import_module("repair.host.transaction.main").main(request, marker=sys.argv[1])  # type: Message
     has_ended = result.get("finished") or result.get("failed")
     if has_ended and request.get("run"):

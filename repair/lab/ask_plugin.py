@@ -1,6 +1,6 @@
 """Ansible loads this file as the action behind `stackfix_ask`; stackfix itself never imports it.
 
-Copying a module and its arguments takes six SSH commands. Piping them takes one.
+Copying a program takes several SSH commands. Piping it takes one.
 """
 
 from __future__ import annotations
@@ -17,11 +17,12 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase  # type: ignore[import-untyped]
 
-NAME = "stackfix_ask"
 PROJECT = Path(__file__).parent.parent
-PIPED = (
-    'directory=$(mktemp -d) || exit; trap \'rm -rf "$directory"\' EXIT; cat > "$directory/both" && '
-    'tail -n 1 "$directory/both" > "$directory/arguments" && sh "$directory/both" "$directory/arguments"'
+NO_PYTHON = {"failed": True, "code": "no-python", "msg": "This host has no Python 3. Install its python3 package."}
+RESULT_KEYS = ("answer", "failed", "code", "msg")
+START_PYTHON = (
+    'for python in /usr/bin/python3 /usr/libexec/platform-python /usr/local/bin/python3 "$(command -v python3)"; do '
+    f'[ -x "$python" ] && exec "$python" -I -S "$1"; done; echo {shlex.quote(json.dumps(NO_PYTHON))}'
 )
 
 
@@ -36,24 +37,38 @@ class ActionModule(ActionBase):  # type: ignore[misc]
     def run(self, tmp: None = None, task_vars: Any = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
         threading.Thread(target=_end_with, args=(os.getppid(),), daemon=True).start()
-        arguments = {"question": (PROJECT / "question").read_text()}
+        program = (PROJECT / "question.py").read_bytes()
         # Some ways of becoming root need the terminal that a pipe takes away.
-        result = {} if self._connection.become else self._piped(arguments)
+        result = {} if self._connection.become else _result_in(self._start("-", program))
         if not result:
-            result = self._execute_module(module_name=NAME, module_args=arguments, task_vars=task_vars)
+            done = self._start_copy(program)
+            said = f"{done['stderr']} {done['stdout']}".strip()[-2000:]
+            result = _result_in(done) or {"failed": True, "msg": said or f"Python ended with status {done['rc']}."}
         if "answer" in result:
             # An answer is too large for an event, and has no place in the user's Ansible log.
             digest = hashlib.sha256(task_vars["inventory_hostname"].encode()).hexdigest()
             (PROJECT / f"answer-{digest}").write_text(str(result.pop("answer")), encoding="utf-8")
         return result
 
-    def _piped(self, arguments: dict[str, str]) -> dict[str, Any]:
-        # The last line is also a statement that does nothing at the end of the module's last Python file.
-        module = (PROJECT / "library" / NAME).read_bytes() + f"\n{json.dumps(arguments)}\n".encode()
-        done = self._low_level_execute_command(f"/bin/sh -c {shlex.quote(PIPED)}", sudoable=False, in_data=module)
-        for line in done["stdout"].splitlines():
-            try:
-                return {key: value for key, value in json.loads(line).items() if key in ("answer", "failed", "msg")}
-            except (ValueError, AttributeError, RecursionError):
-                continue  # a login script's greeting
-        return {}
+    def _start(self, path: str, feed: bytes | None = None) -> dict[str, Any]:
+        command = shlex.join(["/bin/sh", "-c", START_PYTHON, "stackfix", path])
+        return dict(self._low_level_execute_command(command, in_data=feed))
+
+    def _start_copy(self, program: bytes) -> dict[str, Any]:
+        """Copy the program to the host, and run it there. Ansible deletes the copy when the task ends."""
+        directory = self._make_tmp_path()
+        path = self._connection._shell.join_path(directory, "stackfix.py")
+        self._transfer_data(path, program)
+        self._fixup_perms2([directory, path], execute=False)
+        return self._start(path)
+
+
+def _result_in(done: dict[str, Any]) -> dict[str, Any]:
+    for line in reversed(done["stdout"].splitlines()):
+        try:
+            result = {key: value for key, value in json.loads(line).items() if key in RESULT_KEYS}
+        except (ValueError, AttributeError, RecursionError):
+            continue  # a login script's greeting
+        if result:
+            return result
+    return {}

@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from repair.backends import simulator
-from repair.deploy.ansible import Event
-from repair.deploy.playbook import HOST_NAME
+from repair.deploy.ansible import HOST_NAME, Event
 from repair.facts.host_facts import HostError, HostFacts, bad_answer
 from repair.lab.remote_query import Answer, RemoteQuery
 from repair.machine.snapshot import Snapshot

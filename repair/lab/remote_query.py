@@ -19,10 +19,9 @@ from typing import Any
 
 from repair.deploy import settings
 from repair.deploy.ansible import Connection, Event, run_playbook, work_directory
-from repair.deploy.bundle import bundle, fixed_play, sudo_plugin
+from repair.deploy.bundle import asking_program, asking_sources, fixed_play, sudo_plugin
 from repair.deploy.causes import cause_of
 from repair.facts.host_facts import bad_answer
-from repair.host.ask import pack
 from repair.host.text import redact
 from repair.machine.snapshot import MAX_BYTES
 from repair.model.errors import StackfixError
@@ -80,7 +79,10 @@ class RemoteQuery:
                 for event in ended.values():
                     event.set()
 
-        with work_directory({**_files(), "question": pack(dict(question))}) as work, ThreadPoolExecutor(1) as pool:
+        with (
+            work_directory({**_files(), "question.py": asking_program(question)}) as work,
+            ThreadPoolExecutor(1) as pool,
+        ):
             try:
                 playbook = pool.submit(run, work)
                 for host in hosts:
@@ -128,8 +130,8 @@ def _slow_polling_down() -> None:
 
 
 def prepare_queries() -> None:
-    """Do now what the first query would have to: bundle the module, and import ansible-runner."""
-    _files()
+    """Do now what the first query would have to: gather the sources, and import ansible-runner."""
+    asking_sources()
     import_module("ansible_runner")
 
 
@@ -138,7 +140,6 @@ def _files() -> dict[str, str]:
     return {
         **fixed_play(_PLAY),
         **sudo_plugin(),
-        "library/stackfix_ask": bundle("repair.host.ask"),
         "action_plugins/stackfix_ask.py": Path(__file__).with_name("ask_plugin.py").read_text(encoding="utf-8"),
     }
 

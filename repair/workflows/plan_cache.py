@@ -12,10 +12,12 @@ from functools import cached_property
 from importlib import import_module
 from typing import TYPE_CHECKING, TypeVar
 
-from repair.facts import cache
+from repair.facts.cache import cached_object
 from repair.facts.host_facts import HostFacts
+from repair.host.cache import has_entry
 from repair.knowledge import table
 from repair.machine.snapshot import Snapshot
+from repair.model import program
 from repair.terminal import is_showing_tool_output
 from repair.workflows.report import Report
 
@@ -28,7 +30,7 @@ if TYPE_CHECKING:
 
 # An assessment holds a whole package database.
 KEPT_ASSESSMENTS = 16
-_ASSESSMENT, _REPORT = "assessment", "report"
+_ASSESSMENT = "assessment"
 _SOLVER = "/usr/bin/apt-get"
 T = TypeVar("T")
 
@@ -53,37 +55,40 @@ class PlanCache:
                 assessment = self._assess(facts)
                 return assessment, assessment.is_complete
 
-            self._assessments[key] = self._recall(_ASSESSMENT, facts, None, work)
+            self._assessments[key] = self._recall(_ASSESSMENT, facts, None, work) if self._is_local else work()[0]
         assessment = self._assessments[key]
         return replace(assessment, machine=replace(assessment.machine, name=facts.name))
 
     def report(self, facts: HostFacts) -> Report:
-        """Report on the host. Without a GPU test, the same readings as in an earlier run give that run's report."""
-        if not self._is_local or facts.gpu_test or not facts.gpu_health:
+        """Report on the host. The same snapshot and the same readings of its GPUs give an earlier run's report."""
+        test_is_still_to_run = self._is_local and facts.gpu_test is not None
+        if not facts.is_live or test_is_still_to_run:
             return Report.of(self.verify(facts), facts)
 
         def work() -> tuple[Report, bool]:
             assessment = self.verify(facts)
             return Report.of(assessment, facts), assessment.is_complete
 
-        return self._recall(_REPORT, facts, (facts.name, facts.boot, facts.gpu_health()), work)
+        readings = [read() if read else None for read in (facts.gpu_health, facts.gpu_test)]
+        entry = "report" if self._is_local else f"report-{hashlib.sha256(facts.name.encode()).hexdigest()[:16]}"
+        return self._recall(entry, facts, (facts.name, facts.boot, readings), work)
 
     def prepare(self) -> None:
         """Load the checks while this machine's probe runs, unless an earlier run's results may do instead."""
         import_module("repair.host.gputest.health")
-        if not cache.has_entry(_ASSESSMENT):
+        if not has_entry(_ASSESSMENT):
             import_module("repair.assess.assessment").prepare()
             import_module("repair.workflows.gpu_results")
 
     def _recall(self, entry: str, facts: HostFacts, readings: object, work: Callable[[], tuple[T, bool]]) -> T:
-        """Return what an earlier run made of the same snapshot of this machine on the same day, or else do `work`."""
-        if not self._is_local or is_showing_tool_output():
+        """Return what an earlier run made of the same snapshot on the same day, or else do `work`."""
+        if is_showing_tool_output():
             return work()[0]
         patterns = [_SOLVER]
         for directory in table.site_directories():
             patterns.append(f"{glob.escape(str(directory))}/*")
-        inputs = self._digest(facts.snapshot), facts.snapshot.taken[:10], readings
-        return cache.cached(entry, patterns, repr(inputs), work)
+        inputs = self._digest(facts.snapshot), facts.snapshot.taken[:10], readings, program.words()
+        return cached_object(entry, patterns, repr(inputs), work)
 
     def _digest(self, snapshot: Snapshot) -> str:
         if self._latest is None or self._latest[0] is not snapshot:

@@ -4,7 +4,6 @@ import contextlib
 import os
 import re
 import shutil
-import tarfile
 
 from ..probe.reader import SYSTEM_PATH
 from .running import CannotRun, run
@@ -84,6 +83,8 @@ class Docker(Engine):
         docker = ["docker", "--config", os.path.join(scratch, "settings"), "--host", "unix://" + self.SOCKET]
         image, archive = "stackfix-gpu-test:" + _suffix(scratch), os.path.join(scratch, "root.tar")
         names = []  # type: list[str]
+        import tarfile
+
         with tarfile.open(archive, "w") as tar:
             tar.add(container.root, ".")
 

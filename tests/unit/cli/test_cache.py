@@ -2,7 +2,8 @@ import os
 
 import pytest
 
-from repair.facts import cache
+from repair.facts.cache import cached_object, own_cache
+from repair.host import cache
 
 
 @pytest.fixture
@@ -10,7 +11,7 @@ def home(monkeypatch, tmp_path):
     tmp_path.chmod(0o700)
     (tmp_path / "index").write_text("one")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    monkeypatch.setattr(cache, "SETTLED_NANOSECONDS", 0)
+    monkeypatch.setattr(cache, "SETTLED_SECONDS", 0)
     return tmp_path
 
 
@@ -24,7 +25,7 @@ def runs(home):
             done.append(1)
             return len(done), may_be_kept
 
-        return cache.cached("test", [f"{home}/index*"], facts, work)
+        return cached_object("test", [f"{home}/index*"], facts, work)
 
     return run
 
@@ -52,17 +53,22 @@ def test_a_file_that_is_added_removed_or_replaced_makes_it_stale(runs, home):
     assert runs() == 4
 
 
-def test_other_code_makes_it_stale(runs, monkeypatch):
-    assert runs() == 1
-    assert any(path.endswith("tables/cuda.csv") for path, *_ in cache.own_identities())
-    fewer = cache.own_identities()[1:]
-    monkeypatch.setattr(cache, "own_identities", lambda: fewer)
+def test_other_code_or_tables_make_it_stale(runs, home, monkeypatch):
+    table = home / "repair/tables/cuda.csv"
+    table.parent.mkdir(parents=True)
+    table.write_text("one")
+    monkeypatch.setattr("repair.__file__", str(home / "repair/__init__.py"))
+    own_cache.cache_clear()
+    assert [runs(), runs()] == [1, 1]
+    table.write_text("other")
+    own_cache.cache_clear()
     assert runs() == 2
+    own_cache.cache_clear()
 
 
 def test_a_failure_and_a_file_that_has_just_changed_are_not_kept(runs, monkeypatch):
     assert [runs(may_be_kept=False), runs(may_be_kept=False)] == [1, 2]
-    monkeypatch.setattr(cache, "SETTLED_NANOSECONDS", 3600 * 10**9)
+    monkeypatch.setattr(cache, "SETTLED_SECONDS", 3600)
     assert [runs(), runs()] == [3, 4]
 
 
