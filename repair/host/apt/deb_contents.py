@@ -28,7 +28,7 @@ class Deb:
 
     def __init__(self, shell: "Shell", path: str) -> None:
         self.stanza = dpkg.Stanza(shell.run(["dpkg-deb", "--field", path], log=False))
-        self.preinst = shell.attempt(["dpkg-deb", "--info", path, "preinst"], log=False)[1]
+        self.file = path
         self.paths = set(_paths_in(path))
 
 
@@ -81,15 +81,19 @@ def refuse_conflicts(shell: "Shell", incoming: "dict[str, Deb]", staying: "dict[
             shared.append((shippers[path][0], owner, path))
 
     diverted = set(disk.read_text(DIVERSIONS).split("\n")[::3])
-    diverting = "".join(deb.preinst for deb in incoming.values() if "dpkg-divert" in deb.preinst)
     may_share = {}  # type: dict[tuple[str, str], bool]
     conflicts = []
     for name, owner, path in sorted(shared):
         if (name, owner) not in may_share:
             may_share[name, owner] = _may_share(shell, stanzas[name], stanzas[owner])
-        is_diverted = path in diverted or os.path.basename(path) in diverting
-        if not (may_share[name, owner] or is_diverted or os.path.isdir(path)):
+        if not (may_share[name, owner] or path in diverted or os.path.isdir(path)):
             conflicts.append((name, owner, path))
+    if conflicts:
+        scripts = [
+            shell.attempt(["dpkg-deb", "--info", deb.file, "preinst"], log=False)[1] for deb in incoming.values()
+        ]
+        diverting = "".join(script for script in scripts if "dpkg-divert" in script)
+        conflicts = [(name, owner, path) for name, owner, path in conflicts if os.path.basename(path) not in diverting]
     if conflicts:
         name, owner, _ = conflicts[0]
         message = "{} and {} hold the same file, so dpkg would stop half way. ".format(name, owner)
