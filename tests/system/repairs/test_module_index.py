@@ -31,3 +31,14 @@ def test_a_deleted_index_is_found_and_written_again(machine):
     machine.stackfix("apply", "--yes", check=True)
     machine.reboot()
     assert machine.loaded_driver == driver
+
+
+def test_a_rollback_whose_depmod_fails_does_not_advise_a_reboot(machine):
+    machine.stackfix("apply", "--yes", "--driver", "580")
+    machine.reboot()
+    script = f'#!/bin/sh\n[ -e /lib/modules/{machine.kernel}/modules.dep ] && exec /root/depmod "$@"\n'
+    machine.run("ln -s /usr/bin/kmod /root/depmod; rm /usr/sbin/depmod")
+    machine.write("/usr/sbin/depmod", script, 0o755)
+    result = machine.stackfix("rollback", "--yes")
+    assert result.returncode and "depmod's index is missing" in result.output, result
+    assert "Reboot to finish" not in result.output, result
