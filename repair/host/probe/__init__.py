@@ -39,8 +39,6 @@ def begin_snapshot(
     all_but_apt = begin(lambda: _all_but_apt(cache, manager))
 
     def finish(after_driver: "Callable[[], object]") -> "dict[str, Any]":
-        if apt_state:
-            dpkg.read_lock(reader)
         reader.add(all_but_apt())
         after_driver()
         if apt_state:
@@ -76,6 +74,7 @@ def _apt_state(cache: "caching.Cache") -> "dict[str, Any]":
 
     reader = Reader()
     system.read_os_release(reader)
+    dpkg.read_lock(reader)
     apt.read(reader, cache)
     return reader.recorded()
 
