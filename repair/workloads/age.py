@@ -132,7 +132,7 @@ def account(choice: Choice) -> Iterator[str]:
         yield f"It may still fail. {workload.age}, and it leaves the release open. {_may_lack(late)}"
     elif earlier and goes_back(workload):
         names = " and ".join(map(str, earlier))
-        yield f"{workload.age}, so the command takes {names}, of that time. For another release, pin it."
+        yield f"{workload.age}, so the command takes {names}, the nearest to that time. For another release, pin it."
 
 
 def _may_lack(builds: Sequence[Build]) -> str:

@@ -86,14 +86,15 @@ def _findings(workload: Workload, machine: Machine) -> list[Finding]:
     if hopeless := first_confirmed(choices.of_extensions(workload, machine)):
         return [_named(as_finding(hopeless, *evidence, remedy=WHEN_GPU_TOO_OLD, live=True), workload)]
     remedy = Remedy("No build that it allows runs here as it is. For the least change", workload.listing.plan_command())
-    if fitting:
+    best = fitting or choices.for_condas_cuda(workload, machine)
+    if best and age.needs_limits(best):
+        text = f"Today's releases may be too new for it. For a command with {best} and packages of its time"
+        remedy = Remedy(text, workload.listing.plan_command())
+    elif fitting:
         remedy = commands.install(fitting, machine)
-    elif (best := next(choices.choices(workload, machine), None)) and (own := commands.with_condas_cuda(best, machine)):
+    elif best and (own := commands.with_condas_cuda(best, machine)):
         evidence += (f"With root, the machine can get those libraries instead: {remedy.command}",)
         remedy = own
-    if fitting and age.needs_limits(fitting):
-        text = f"Today's releases may be too new for it. For a command with {fitting} and packages of its time"
-        remedy = Remedy(text, workload.listing.plan_command())
 
     findings = [as_finding(problem, remedy=remedy, live=True) for problem in problems]
     if fitting and (toolchain := compiling.toolchain_for(fitting, machine)) and toolchain.lack:

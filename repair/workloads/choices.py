@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
-from itertools import combinations, product
+from itertools import combinations, islice, product
 from typing import NamedTuple, TypeVar
 
 from repair.checks.incompatibilities import first_confirmed
@@ -18,7 +18,7 @@ from repair.machine.model import Machine
 from repair.model.codes import Code
 from repair.model.errors import ResolutionError
 from repair.versions import Version
-from repair.workloads import age, compiling, conflicts, identify, other_builds, rule, uv
+from repair.workloads import age, compiling, conda, conflicts, identify, other_builds, rule, uv
 from repair.workloads.model import Choice, Option, Part, Workload
 
 T = TypeVar("T")
@@ -107,6 +107,13 @@ def without_host_change(workload: Workload, machine: Machine) -> Choice | None:
     if best is None or first_confirmed([*incompatibilities(best, machine), *of_extensions(workload, machine)]):
         return None
     return best
+
+
+def for_condas_cuda(workload: Workload, machine: Machine) -> Choice | None:
+    """Return the best choice, if it lacks only an old CUDA that conda has. For an old project, the best that does."""
+    tried = islice(choices(workload, machine), None if age.goes_back(workload) else 1)
+    is_for_pip = workload.listing.project.idiom == "pip"
+    return next((one for one in tried if conda.libraries_for(one, machine)), None) if is_for_pip else None
 
 
 def incompatibilities(choice: Choice, machine: Machine) -> list[Incompatibility]:

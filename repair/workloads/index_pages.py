@@ -37,12 +37,12 @@ class File:
 
 
 class IndexPages:
-    """An index that fails, or that is no web server, counts as one without the package."""
+    """An index that fails counts as one without the package."""
 
     def __init__(self, addresses: Sequence[str], certificates: str) -> None:
         import requests
 
-        self._addresses = [one.rstrip("/") for one in addresses if one.startswith(("http://", "https://"))]
+        self._addresses = [one.rstrip("/") for one in addresses]
         self._session, self._certificates = requests.Session(), certificates
         self._files: dict[str, list[File]] = {}
 

@@ -36,8 +36,12 @@ class PackageIndex:
         """What uv said of each package that lacked a wheel."""
 
     @cached_property
+    def _addresses(self) -> tuple[str, ...]:
+        return tuple(uv.index_addresses())
+
+    @cached_property
     def _pages(self) -> IndexPages:
-        return IndexPages(uv.index_addresses(), uv.certificates())
+        return IndexPages(self._addresses, uv.certificates())
 
     def resolve(self, question: uv.Question) -> Versions:
         """Return the version of each package that would be installed. Raise Unresolved if there is no answer."""
@@ -51,6 +55,14 @@ class PackageIndex:
             try:
                 versions = self._ask(replace(question, stand_ins=stand_ins))
             except uv.Unresolved as failure:
+                if (
+                    question.preferred
+                    and failure.is_conflict
+                    and not (failure.is_contradiction or failure.without_wheels)
+                ):
+                    # uv takes a preferred release from the first index that has it, even without a wheel that fits.
+                    question = replace(question, preferred=())
+                    continue
                 if len(failure.without_wheels) == 1:
                     self._failures[min(failure.without_wheels)] = failure
                 # An archive lists what it required on its author's machine, which is too little to block a plan.
@@ -97,7 +109,7 @@ class PackageIndex:
             raise self._unreachable
         is_first, self._has_answered = not self._has_answered, True
         try:
-            return uv.resolve(question, retries=not is_first)
+            return uv.resolve(replace(question, cached_indexes=self._addresses), retries=not is_first)
         except uv.Unresolved as failure:
             if failure.is_unreachable:
                 self._unreachable = failure

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -78,7 +79,7 @@ def reduce(
         resolution=resolution,
         resolve_up_to=reduction.resolve_up_to if resolution else None,
         unknown=tuple(unknown),
-        doubts=tuple(doubts.of(project, parts, reduction.versions, reduction.without_wheels)),
+        doubts=(*reduction.doubts, *doubts.of(project, parts, reduction.versions, reduction.without_wheels)),
         is_resolved=reduction.is_resolved,
         has_unjudged_code=bool(unjudged or project.cuda_source) and not parts,
         left_out=(
@@ -127,6 +128,7 @@ class _Reduction:
         self.contradiction = ""
         self.unknown: list[str] = []
         self.left_out: list[str] = []
+        self.doubts: list[str] = []
 
     def _applicable(self, requirements: tuple[Requirement, ...]) -> list[Requirement]:
         return files.applicable(requirements, _ARCHITECTURE, self._python)
@@ -202,11 +204,9 @@ class _Reduction:
             if is_optional:
                 return self.left_out.append(f"it could not be resolved: {failure}")
             if failure.is_conflict and 0 < len(of_gpu) < len(self.requirements):
-                self.left_out.append(f"only its GPU packages were resolved, since for the whole {failure}")
-                try:
-                    return self._resolve(of_gpu, self._python)
-                except uv.Unresolved:
-                    self.left_out.pop()
+                with suppress(uv.Unresolved):
+                    self._resolve(of_gpu, self._python)
+                    return self.doubts.append(f"Only its GPU packages were resolved, since for the whole {failure}.")
             self.unknown.append(f"It could not be resolved: {failure}.")
 
     def _resolve(self, requirements: list[Requirement], python: str, excluded: tuple[str, ...] = ()) -> None:

@@ -6,6 +6,7 @@ no address, read no path, take no option and run no code.
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import shlex
@@ -17,7 +18,9 @@ import zipfile
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import date
+from itertools import starmap
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from packaging.requirements import Requirement
 
@@ -30,6 +33,7 @@ SECONDS = 120
 _NO_SOLUTION = 1
 _PLATFORM = "x86_64-manylinux_2_39"
 _REASON_LENGTH = 400
+_CACHED = "max-age=600"  # as PyPI has it for its pages
 _INDEX_OPTIONS = ("--extra-index-url", "--index-url")
 _CERTIFICATES = ("/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/certs/ca-certificates.crt")
 # uv's words for a release that is not to be had here, which another index, another Python or its source may give.
@@ -95,6 +99,11 @@ class Question:
     is_shallow: bool = False
     """Take the newest release that meets each requirement, whatever it requires."""
     stand_ins: tuple[StandIn, ...] = ()
+    cached_indexes: tuple[str, ...] = ()
+    """The indexes whose answers uv keeps for some minutes. Many mirrors do not say that it may.
+
+    It has no effect on an index that a variable names, since that outranks the file which says so.
+    """
     preferred: tuple[str, ...] = field(default=(), compare=False)
     """The `pins` of a like question's answer. uv tries them first, which spares it the search."""
 
@@ -154,18 +163,26 @@ def _failure(output: str, status: int) -> Unresolved:
 
 
 def index_addresses() -> list[str]:
-    """List the indexes that uv asks, in its order. They may hold credentials."""
+    """List the web indexes that uv asks, in its order. They may hold credentials."""
     if os.environ.get("UV_OFFLINE", "").lower() in ("1", "true", "yes", "on"):
         return []
     output = _run(Question(f"3.{sys.version_info.minor}", ()), "--emit-index-url", variables={}).stdout
     extra, default = (re.findall(rf"^{option} (\S+)", output, re.MULTILINE) for option in _INDEX_OPTIONS)
-    return [*extra, *default]
+    return [one for one in (*extra, *default) if one.startswith(("http://", "https://"))]
 
 
 def certificates() -> str:
     """Name the bundle that pip or the package manager trusts, as for a site's proxy. uv has only roots of its own."""
     named = indexes.uv_settings(os.environ)[0].get("SSL_CERT_FILE") or os.environ.get("SSL_CERT_FILE")
     return named or next(filter(os.path.isfile, _CERTIFICATES), "")
+
+
+def _cache_setting(number: int, address: str) -> str:
+    """Describe an index as explicit, which leaves the order of the user's own as it is."""
+    parts = urlsplit(address)
+    url = json.dumps(parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl())
+    lifetimes = f'{{ api = "{_CACHED}", files = "{_CACHED}" }}'
+    return f'[[index]]\nname = "stackfix-{number}"\nurl = {url}\nexplicit = true\ncache-control = {lifetimes}'
 
 
 def _write(question: Question, directory: str) -> None:
@@ -177,7 +194,8 @@ def _write(question: Question, directory: str) -> None:
         # Packages that compile have no wheels, or only some that are years old.
         "excludes.in": (*wheels.compiled_packages(), *question.excluded),
         "resolved.txt": question.preferred,
-        "uv.toml": (),  # ends uv's search for settings in the directories above
+        # It also ends uv's search for settings in the directories above.
+        "uv.toml": tuple(starmap(_cache_setting, enumerate(question.cached_indexes))),
     }
     for name, lines in files.items():
         Path(directory, name).write_text("".join(f"{line}\n" for line in lines))

@@ -17,7 +17,7 @@ from repair.model.errors import ResolutionError
 from repair.model.remedy import Remedy
 from repair.planner.resolver.decision_log import DecisionLog
 from repair.versions import Version
-from repair.workloads import check, choices, commands, dry_run, identify, loader, rule
+from repair.workloads import age, check, choices, commands, dry_run, identify, loader, rule
 from repair.workloads.model import Choice, Part, Workload
 
 _WHEN_UNKNOWN = Remedy("Pin its framework's version, or name its CUDA with --cuda instead.")
@@ -91,12 +91,12 @@ def without_root(desired: DesiredState, machine: Machine) -> tuple[Remedy, ...]:
     found: list[Remedy] = []
     for workload in loader.load(desired.workloads):
         with suppress(ResolutionError):  # the index failed, which the error says already
-            best = next(choices.choices(workload, machine), None)
-            if not (best and commands.with_condas_cuda(best, machine)):
+            best = choices.for_condas_cuda(workload, machine)
+            if best is None:
                 continue
             best = dry_run.checked(best, machine)
             if remedy := commands.with_condas_cuda(best, machine):
-                found += map(Remedy, dry_run.account(best))
+                found += map(Remedy, (*dry_run.account(best), *age.account(best)))
                 found.append(replace(remedy, text=f"Or leave the machine as it is. {remedy.text}"))
     return tuple(found)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 from pathlib import Path, PurePath
 from typing import NamedTuple
@@ -53,9 +53,18 @@ def _is_loaded(path: str, texts: Texts) -> bool:
         return False
     if len(file.parts) == 1:
         return True
-    module = re.compile(rb"\b%s\b" % re.escape(os.fsencode(file.parent.name if file.stem == "__init__" else file.stem)))
+    top = file.parts[0]
+    has_main_scripts = any(os.sep not in other and other != "setup.py" for other in texts)
+    outside = (text for other, text in texts.items() if PurePath(other).parts[0] != top)
+    if has_main_scripts and top not in ("src", "lib") and not _is_imported(top, outside):
+        return False  # a directory that stands by itself, such as a wrapper for another library
     others = (text for other, text in texts.items() if other != path and not _VARIANT.search(other.lower()))
-    return any(module.search(line) for text in others for line in _IMPORTS.findall(text))
+    return _is_imported(file.parent.name if file.stem == "__init__" else file.stem, others)
+
+
+def _is_imported(module: str, texts: Iterable[bytes]) -> bool:
+    pattern = re.compile(rb"\b%s\b" % re.escape(os.fsencode(module)))
+    return any(pattern.search(line) for text in texts for line in _IMPORTS.findall(text))
 
 
 def compiled_source(directory: Path) -> str:

@@ -30,6 +30,7 @@ _SIDE_FILE = re.compile(
     r"|demo|backend|frontend)(?:[^a-z]|$)"
 )
 _NOT_THE_PROJECT = re.compile(r"\.(?!devcontainer$).*|docs?|tests?|examples?|third.?party|node_modules|venv")
+_DEDICATED = re.compile(r"requirements|envs?|environments?|conda")
 _FRAMEWORK_IMAGE = re.compile(r"(?:pytorch|tensorflow|jax|vllm)[\w-]*:\D{0,2}[0-9]")
 _KINDS_SHOWN = (
     "requirements*.txt, pyproject.toml, setup.py, uv.lock, pylock.toml, poetry.lock, environment.yml and Dockerfile"
@@ -110,7 +111,7 @@ def _is_empty(project: Project) -> bool:
 
 
 def _read_directory(directory: Path, extras: tuple[str, ...] | None) -> Project:
-    """Read the candidates, and keep the most exact. Those one level down count only if none above names a framework."""
+    """Read the candidates, and keep the most exact. Those one level down count if none above bounds a framework."""
     projects: list[Project] = []
     errors: list[StackfixError] = []
     entries = _entries(directory)
@@ -124,9 +125,12 @@ def _read_directory(directory: Path, extras: tuple[str, ...] | None) -> Project:
                 continue
             if projects[-1].is_locked and projects[-1].idiom != "dockerfile" and _exactness(projects[-1]):
                 return _chosen(projects[-1], "it locks every version", errors)
-        if any(_exactness(project) and not _has_only_plain_jax(project) for project in projects):
+        exactness = max((_exactness(one) for one in projects if not _has_only_plain_jax(one)), default=0)
+        if exactness > 1:
             break
-        if any(map(_exactness, projects)):  # its GPU build is often left to the Dockerfile
+        if exactness:  # a setup.py often only names what env/ pins
+            below[:] = [one for one in below if _DEDICATED.fullmatch(one.name.lower())]
+        elif any(map(_exactness, projects)):  # its GPU build is often left to the Dockerfile
             below[:] = [one for one in below if one.name.lower() == "docker"]
     usable = [project for project in projects if not _is_empty(project)]
     if not usable:
@@ -158,7 +162,7 @@ def _candidates(directory: Path) -> list[tuple[Path, _Kind]]:
     """List a directory's dependency files. In requirements/ and env/, any name will do."""
     if not os.access(directory, os.R_OK):
         return []
-    is_dedicated = re.fullmatch(r"requirements|envs?|environments?|conda", directory.name.lower())
+    is_dedicated = _DEDICATED.fullmatch(directory.name.lower())
     entries = _entries(directory)
     return [
         (path, kind)

@@ -192,6 +192,7 @@ FALLBACK = "try:\r\n    import newer\r\nexcept ImportError:\r\n    # the older o
         ({"train.py": "try:\n    import flash_attn\nexcept ImportError:\n    pass"}, False),
         ({"train.py": "def fast():\n    import flash_attn"}, False),
         ({"train.py": "import flash_attn", "flash_attn/__init__.py": ""}, False),
+        ({"main.py": TORCH, "d2/net.py": "import flash_attn", "d2/train.py": "import net"}, False),
         ({"tools/measure.py": "import flash_attn"}, False),
         ({"train/monkey_patch.py": "import flash_attn", "train/lean.py": "from . import monkey_patch"}, False),
     ],
@@ -219,3 +220,8 @@ def test_a_torchvision_that_only_the_code_names_is_torchs_own():
 
 def test_an_old_jax_keeps_the_cudnn_that_it_loads():
     assert "'nvidia-cudnn-cu12<9'" in command(finding("jax[cuda12_pip]==0.4.25", host()))
+
+
+def test_the_file_in_env_outranks_a_setup_py_that_only_names_the_framework():
+    write({"setup.py": "setup(install_requires=['torch'])", "env/lab.yml": "dependencies: [pip: [torch==2.5.1]]"})
+    assert finding("paper", host()).message.startswith("paper/env/lab.yml fits")

@@ -6,6 +6,7 @@ import subprocess
 import threading
 from datetime import datetime
 from http.server import ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 
@@ -13,7 +14,7 @@ from repair.model.desired_state import DesiredState
 from repair.model.errors import ResolutionError
 from repair.planner.resolver.decision_log import DecisionLog
 from repair.planner.resolver.framework_builds import runnable
-from repair.workloads import sdists, uv
+from repair.workloads import choices, sdists, uv
 from repair.workloads.advice import users_side
 from repair.workloads.check import check_workload
 from repair.workloads.loader import Loader
@@ -206,3 +207,33 @@ def test_an_index_that_cannot_be_reached_is_said_plainly(monkeypatch):
         closed.bind(("127.0.0.1", 0))
         monkeypatch.setenv("UV_DEFAULT_INDEX", f"http://127.0.0.1:{closed.getsockname()[1]}/")
         assert "together: your package index cannot be reached (Connection refused)." in advice("one")[0]
+
+
+def test_an_index_is_not_asked_twice_for_a_page(monkeypatch):
+    monkeypatch.delenv("UV_NO_CONFIG")
+    monkeypatch.setenv("XDG_CONFIG_HOME", os.getcwd())
+    Path("uv").mkdir()
+    Path("uv/uv.toml").write_text(f'[[index]]\nurl = "{os.environ["UV_DEFAULT_INDEX"]}"\ndefault = true')
+    monkeypatch.delenv("UV_DEFAULT_INDEX")
+    asked, index = [], PackageIndex()
+    monkeypatch.setattr(Index, "log_message", lambda self, *arguments: asked.append(self.path))
+    for python in ("3.11", "3.12"):
+        assert index.resolve(uv.Question(python, ("one>=0",))) == {"one": "1.0"}
+    assert asked.count("/one/") == 1
+
+
+def test_an_old_project_gets_the_nearest_tensorflow_whose_cuda_conda_has():
+    project("requirements.txt", "tensorflow-gpu>=1.6,<2")
+    commit("2018-03-01")
+    (workload,) = Loader(lambda question: {"tensorflow-gpu": "1.15.5"}).load(["paper"])
+    assert str(choices.for_condas_cuda(workload, host(V100))) == "tensorflow 1.13.2 (cu100)"
+
+
+def test_a_preference_never_makes_a_resolution_fail(monkeypatch):
+    def resolve(question, retries):
+        if question.preferred:
+            raise uv.Unresolved("no wheels with a matching Python ABI tag", is_conflict=True)
+        return {"one": "1.0"}
+
+    monkeypatch.setattr(uv, "resolve", resolve)
+    assert PackageIndex().resolve(uv.Question("3.12", ("one>=0",), preferred=("one==1.0",))) == {"one": "1.0"}

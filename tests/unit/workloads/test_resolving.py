@@ -64,10 +64,11 @@ def test_what_cannot_be_resolved_is_unknown():
     assert "absent was not found" in found.message
 
 
-def test_one_package_without_a_wheel_does_not_hide_the_framework():
-    findings, not_run = judged(project("requirements.txt", "torch\nabsent"), NEW_DRIVER, uv.resolve)
-    assert list(map(verdict, findings)) == [FITS]
-    assert not_run[0].reason.startswith("only its GPU packages were resolved")
+def test_one_package_that_is_absent_does_not_hide_the_framework():
+    found = resolved(project("requirements.txt", "torch\nabsent"), NEW_DRIVER)
+    assert verdict(found) == "warning version-unknown"
+    assert "torch 2.14.1 (cu130) fits" in found.message
+    assert "Only its GPU packages were resolved" in found.message
 
 
 def test_old_pins_are_resolved_for_an_older_python_without_those_that_have_no_wheel():
