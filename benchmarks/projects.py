@@ -28,7 +28,6 @@ MACHINES = {
     "RTX 4090, 570": (RTX_4090, "nvidia-driver-570"),
     "RTX 5090, 580": (RTX_5090, "nvidia-driver-580-open"),
 }
-NO_VERDICT = {"refused", "version-unknown", "silent"}
 
 
 def run(*arguments):
@@ -59,6 +58,11 @@ def outcome(plan):
     return "host change" if plan["steps"] else "command"
 
 
+def has_verdict(said, planned):
+    """Say whether the framework was judged. Where only the rest is unknown, the plan goes on."""
+    return said not in ("refused", "silent") and not ("version-unknown" in said and planned == "blocked")
+
+
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("projects", type=Path)
@@ -81,7 +85,7 @@ def main():
             if options.reports:
                 (options.reports / f"{project.name}.json").write_text(json.dumps(reports, indent=1))
             cells = [(verdict(report["verify"]), outcome(report["plan"])) for report in reports.values()]
-            judged += all(NO_VERDICT.isdisjoint(said.split(", ")) for said, _ in cells)
+            judged += all(has_verdict(*cell) for cell in cells)
             outcomes.update(planned for _, planned in cells)
             print(f"| {project.name} |", " | ".join(map(": ".join, cells)), f"| {seconds[-1]:.0f} |", flush=True)
     print(f"\n{judged} of {len(projects)} projects get a verdict on every machine.")

@@ -1,7 +1,8 @@
-"""How long `verify --for` takes on a pinned project, as a whole command against a snapshot. Needs no network."""
+"""How long `--for` takes on a pinned project, as a whole command against a snapshot, where no index answers."""
 
 import os
 import resource
+import socket
 import statistics
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from tests.standins.system import JAMMY
 
 ROUNDS = 7
 PACKAGES = 200
+SOURCES = 300
 
 
 def cpu_seconds(*arguments):
@@ -30,16 +32,23 @@ def cpu_seconds(*arguments):
 
 
 def main():
-    with tempfile.TemporaryDirectory() as directory:
+    with tempfile.TemporaryDirectory() as directory, socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        os.environ["UV_DEFAULT_INDEX"] = f"http://127.0.0.1:{closed.getsockname()[1]}/"
         machine = paper.ubuntu(JAMMY, [A100], with_nvidia=True).install("nvidia-driver-570").rebooted()
         # An installed stackfix has its bytecode, which a checkout may not.
-        os.environ.update(UV_OFFLINE="1", PYTHONDONTWRITEBYTECODE="", PYTHONPYCACHEPREFIX=directory)
+        os.environ.update(PYTHONDONTWRITEBYTECODE="", PYTHONPYCACHEPREFIX=directory)
         snapshot = save(machine.snapshot(), Path(directory, "a100.json"))
-        requirements = Path(directory, "requirements.txt")
+        project = Path(directory, "project")
+        project.mkdir()
+        for number in range(SOURCES):
+            Path(project, f"module{number}.py").write_text("import torch\n" + "value = torch.zeros(1)\n" * 400)
+        requirements = project / "requirements.txt"
         others = [f"package{number}==1.{number}" for number in range(PACKAGES - 2)]
         requirements.write_text("\n".join(["torch==2.11.0", "torchvision==0.26.0", *others]))
         plain = ["verify", "--snapshot", str(snapshot)]
-        commands = {"verify": plain, f"verify --for, {PACKAGES} pins": [*plain, "--for", requirements]}
+        with_project = ["--snapshot", str(snapshot), "--for", project]
+        commands = {"verify": plain, "verify --for": ["verify", *with_project], "plan --for": ["plan", *with_project]}
         # In turn, so that a busy moment hits both alike. The first round only warms the caches.
         rounds = [[cpu_seconds(*arguments) for arguments in commands.values()] for _ in range(ROUNDS + 1)][1:]
         for name, times in zip(commands, zip(*rounds, strict=True), strict=True):

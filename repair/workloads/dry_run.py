@@ -171,7 +171,9 @@ class _Resolving:
             try:
                 return question, self._resolve(question)
             except uv.Unresolved as failure:
-                lacking = {name for name in failure.without_wheels if not is_of_a_build(name)}
+                # An indirect one whose old releases were deleted is no reason to take a later day.
+                deleted = failure.absent - {one.name for one in self._requirements} if question.as_of else set()
+                lacking = {name for name in (*failure.without_wheels, *deleted) if not is_of_a_build(name)}
                 excluded = tuple(sorted({*question.excluded, *lacking}))
                 if excluded == question.excluded or len(excluded) >= limit:
                     raise

@@ -21,7 +21,7 @@ _MOST_MEMBERS = 20_000
 _MOST_UNPACKED = 256 << 20
 _MOST_OF_EACH = 1 << 20
 _COMPILED = re.compile(r".*\.(?:c|cc|cpp|cxx|cu|pyx|rs|go|f|f90)|.*/CMakeLists\.txt", re.IGNORECASE)
-_METADATA = re.compile(r"[^/]+/(?:(?:[^/]+/){0,2}([^/]+)\.egg-info/)?(PKG-INFO|requires\.txt)")
+_METADATA = re.compile(r"[^/]+/(?:(?:[^/]+/){0,2}([^/]+)\.egg-info/)?(PKG-INFO|requires\.txt|setup\.py)")
 _MARKS_DYNAMIC_FIELDS_FROM = Version.parse("2.2")
 
 
@@ -55,7 +55,11 @@ def requirements_in(archive: bytes, package: str) -> list[Requirement] | None:
         return None
     for requirement in requirements:
         requirement.name = canonicalize_name(requirement.name)
-    is_known = bool(requirements) or has_egg_info or _is_static(distribution)
+    # distutils has no way to require anything.
+    is_distutils = (
+        "from distutils.core import setup" in texts.get("setup.py", "") and "setuptools" not in texts["setup.py"]
+    )
+    is_known = bool(requirements) or has_egg_info or is_distutils or _is_static(distribution)
     return requirements if is_known and not any(one.url for one in requirements) else None
 
 

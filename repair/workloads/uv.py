@@ -40,6 +40,7 @@ _CERTIFICATES = ("/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/certs/ca-certific
 _UNAVAILABLE = re.compile(
     r"[Ww]heels|not found|no versions? of|Python|yanked|pre-release|invalid|[Ff]ailed|needs to be"
 )
+_NAME = re.compile(r"[a-z0-9]+(?:-[a-z0-9]+)*")  # conda has others, such as _libgcc_mutex
 _NO_CONNECTION = re.compile(r"dns error|tcp connect error")
 _ABSENT = re.compile(r"no versions? of ([a-z0-9-]+)|([a-z0-9-]+)(?:\[[^ ]*\])? was not found")
 
@@ -192,7 +193,7 @@ def _write(question: Question, directory: str) -> None:
         "constraints.in": question.constraints,
         "overrides.in": question.overrides,
         # Packages that compile have no wheels, or only some that are years old.
-        "excludes.in": (*wheels.compiled_packages(), *question.excluded),
+        "excludes.in": (*wheels.compiled_packages(), *filter(_NAME.fullmatch, question.excluded)),
         "resolved.txt": question.preferred,
         # It also ends uv's search for settings in the directories above.
         "uv.toml": tuple(starmap(_cache_setting, enumerate(question.cached_indexes))),

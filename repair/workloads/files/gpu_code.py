@@ -18,7 +18,8 @@ _NAMES_KERNELS = re.compile(rb"\.cu\b|CUDAExtension|\bnvcc\b")
 # Outside any block, or as the first statement of an `except` there, which is the last resort.
 _ALWAYS = rb"\n(?:except\b[^\n]{0,200}\n(?:[ \t]*(?:#[^\n]*)?\r?\n){0,5}[ \t]+)?(?:import|from) "
 _IMPORTS = re.compile(rb"\n(?:import|from) ([\w.]+(?: import [^\n]*)?)")
-_VARIANT = re.compile(r"patch|flash|deepspeed|apex|convert|export|bench|demo")
+_DEEPEST_OF_THE_CORE = 4  # as in src/package/models/layers.py. Further down are its backends
+_VARIANT = re.compile(r"patch|flash|deepspeed|apex|megatron|convert|export|bench|demo")
 
 
 class Import(NamedTuple):
@@ -49,7 +50,7 @@ def imports(texts: Texts, named: Collection[str]) -> Iterator[Import]:
 def _is_loaded(path: str, texts: Texts) -> bool:
     """Say whether a file is a main script, or a module that another always imports."""
     file = PurePath(path)
-    if _VARIANT.search(path.lower()):
+    if _VARIANT.search(path.lower()) or len(file.parts) > _DEEPEST_OF_THE_CORE:
         return False
     if len(file.parts) == 1:
         return True

@@ -193,6 +193,7 @@ FALLBACK = "try:\r\n    import newer\r\nexcept ImportError:\r\n    # the older o
         ({"train.py": "def fast():\n    import flash_attn"}, False),
         ({"train.py": "import flash_attn", "flash_attn/__init__.py": ""}, False),
         ({"main.py": TORCH, "d2/net.py": "import flash_attn", "d2/train.py": "import net"}, False),
+        ({"a/b/c/d/norm.py": "import flash_attn", "a/b/c/d/net.py": "from . import norm"}, False),
         ({"tools/measure.py": "import flash_attn"}, False),
         ({"train/monkey_patch.py": "import flash_attn", "train/lean.py": "from . import monkey_patch"}, False),
     ],

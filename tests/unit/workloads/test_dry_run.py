@@ -57,7 +57,7 @@ def test_the_python_is_one_for_which_the_pins_have_wheels():
     assert "not wholly known" not in text
 
 
-@pytest.mark.parametrize(("others", "day"), [("", "2022-09-04"), ("one", "2023-08-05"), ("later", "2024-08-04")])
+@pytest.mark.parametrize(("others", "day"), [("", "2022-09-04"), ("caller", "2023-08-05"), ("later", "2024-08-04")])
 def test_an_old_projects_loose_packages_are_those_of_its_time(others, day):
     text, command = advice(others)
     assert command.endswith("'pillow<=9.2.0' 'setuptools<=65.0.0' --prefer-binary")
@@ -115,6 +115,11 @@ def test_a_package_that_compiles_is_of_that_time_too():
     assert "'deepspeed<=0.9.0'" in planned("paper", host(toolkits=["11.3"], gcc="9.4"))[1]
 
 
+def test_condas_own_names_are_not_given_to_uv():
+    path = project("environment.yml", "dependencies: [python=3.9, _libgcc_mutex=0.1, pip: [torch==1.12.1, one]]")
+    assert "uv resolved the packages that pip installs" in planned(path, host(V100))[0]
+
+
 def test_what_an_archive_lists_never_blocks_a_plan():
     assert "require more: stale." in advice("stale==1.0")[0]
 
@@ -127,6 +132,7 @@ STATIC = "Metadata-Version: 2.2\nName: a\n"
     [
         ({"a/PKG-INFO": f"{STATIC}Requires-Dist: B_c>1"}, ["b-c>1"]),
         ({"a/PKG-INFO": STATIC}, []),
+        ({"a/PKG-INFO": "Metadata-Version: 1.0", "a/setup.py": "from distutils.core import setup"}, []),
         ({"a/PKG-INFO": "", "a/src/A.egg-info/requires.txt": "[:os_name=='nt']\nb"}, ['b; os_name == "nt"']),
         ({"a/PKG-INFO": f"{STATIC}Dynamic: Requires-Dist"}, None),
         ({"a/PKG-INFO": "Metadata-Version: 1.0", "a/other.egg-info/requires.txt": "b"}, None),
