@@ -19,7 +19,6 @@ from repair.workloads.compiling import Toolchain, toolchain_for
 from repair.workloads.files import Project
 from repair.workloads.model import Choice, Option
 from repair.workloads.pip_command import name_in, path_argument
-from repair.workloads.reduction import numpy_pythons
 
 _UV_FETCHES_FROM = Version.parse("3.8")
 _VENV_UPGRADES_PIP_FROM = Version.parse("3.9")
@@ -94,7 +93,7 @@ def python_for(choice: Choice, at_hand: Sequence[str] = ()) -> str:
     resolved = [[option.resolution.python] for option in choice.options if option.resolution]
     published = map(arguments.pythons_for, choice.builds)
     return pythons.preferred(
-        pythons.common(*published, workload.pythons, *resolved, numpy_pythons(workload.listing)), at_hand
+        pythons.common(*published, workload.pythons, *resolved, pythons.of_pinned_numpy(workload.listing)), at_hand
     )
 
 

@@ -4,8 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+from repair.knowledge import wheels
 from repair.machine.model import Machine
 from repair.versions import Version
+from repair.workloads import conda
+from repair.workloads.listing import Listing
+from repair.workloads.wanted import Wanted, exact_pin
 
 # Of the maintained series, the one for which the most GPU packages have wheels.
 USUAL = "3.12"
@@ -36,3 +40,22 @@ def of_system(machine: Machine) -> str:
         return ""
     version = Version.find(packages["python3"].version.rpartition(":")[2])
     return str(version.series) if version else ""
+
+
+def of_pinned_numpy(listing: Listing) -> tuple[str, ...]:
+    """List the Pythons that a pinned NumPy has wheels for. They date a project that does not name its Python."""
+    requirements = [*listing.project.requirements, *conda.requirements_of(listing.project)]
+    version = Version.find(exact_pin(one for one in requirements if one.name == "numpy" and not one.marker))
+    release = wheels.release_for("numpy", version) if version else None
+    return release.pythons if release else ()
+
+
+def of_settled(wanted: Wanted) -> tuple[str, ...]:
+    """List the Pythons for which a release that the requirements allow is published, if they set an upper limit."""
+    version = wanted.settled_version()
+    if version:
+        release = wheels.release_for(wanted.framework, version)
+        return release.pythons if release else ()
+    releases = wanted.releases()
+    is_capped = releases and releases[-1] != wheels.releases_of(wanted.framework)[-1]
+    return releases[-1].pythons if is_capped else ()

@@ -15,7 +15,7 @@ from repair.knowledge.arguments import pythons_for
 from repair.knowledge.frameworks import Build
 from repair.knowledge.wheels import Extension
 from repair.versions import Version
-from repair.workloads import age, base_image, conda, doubts, files, identify, other_builds, pythons, retries, uv
+from repair.workloads import age, base_image, caps, conda, doubts, files, identify, other_builds, pythons, retries, uv
 from repair.workloads.listing import Listing
 from repair.workloads.model import Destination, Part, ReleaseDays, Resolution, Versions, Workload
 from repair.workloads.wanted import (
@@ -28,7 +28,6 @@ from repair.workloads.wanted import (
 )
 
 _ARCHITECTURE = "x86_64"
-_TORCHVISION_TAKES_PILLOW_9_FROM = Version.parse("1.4")  # of torch. Earlier ones import PILLOW_VERSION
 _XFORMERS_ON_TORCHS_INDEX_FROM = Version.parse("2.1")
 
 
@@ -73,7 +72,7 @@ def reduce(
         parts=tuple(parts),
         extensions=tuple(reduction.extensions()),
         versions=reduction.versions,
-        caps=tuple(reduction.caps_beside(parts)),
+        caps=tuple(caps.beside(parts, project, reduction.requirements, reduction.versions, reduction.wanted)),
         contradiction=reduction.contradiction,
         image=base_image.needs_of(project.base_image),
         resolution=resolution,
@@ -92,14 +91,6 @@ def reduce(
     )
 
 
-def numpy_pythons(listing: Listing) -> tuple[str, ...]:
-    """List the Pythons that a pinned NumPy has wheels for. They date a project that does not name its Python."""
-    requirements = [*listing.project.requirements, *conda.requirements_of(listing.project)]
-    version = Version.find(exact_pin(one for one in requirements if one.name == "numpy" and not one.marker))
-    release = wheels.release_for("numpy", version) if version else None
-    return release.pythons if release else ()
-
-
 class _Reduction:
     """What is known of one listing so far."""
 
@@ -111,14 +102,14 @@ class _Reduction:
         self._ask = resolve
         self._at_hand = [destination.python] if destination else []
         self._installed = destination.installed if destination else base_image.installed_in(project.base_image)
-        self._pythons = pythons.common(files.pythons(project.python), numpy_pythons(listing))
+        self._pythons = pythons.common(files.pythons(project.python), pythons.of_pinned_numpy(listing))
         # Markers decide the requirements, which narrow the Python, which decides the markers.
         for _ in range(2):
             self._python = pythons.preferred(self._pythons, self._at_hand)
             self.requirements = self._applicable(project.requirements)
             self.requirements += base_image.requirements_of(project.base_image, self.requirements)
-            self._wanted = self._find_wanted(self.requirements)
-            self._pythons = pythons.common(self._pythons, *map(_settled_pythons, self._wanted.values()))
+            self.wanted = self._find_wanted(self.requirements)
+            self._pythons = pythons.common(self._pythons, *map(pythons.of_settled, self.wanted.values()))
         self.versions = {one.name: pin for one in self.requirements if (pin := exact_pin([one]))}
         self._from_conda = {name: part for name in FRAMEWORKS if (part := conda.part_of(name, listing))}
         self._question = uv.Question(self._python, ())
@@ -169,9 +160,9 @@ class _Reduction:
         """Say whether only an index can tell which frameworks get installed, or which builds of them."""
         if self._project.is_locked or self._from_conda:
             return False
-        if not self._wanted:
+        if not self.wanted:
             return bool(self.requirements)
-        for wanted in self._wanted.values():
+        for wanted in self.wanted.values():
             version = wanted.settled_version()
             if version is None or not (identify.is_known(wanted, version) or identify.cuda_in(self.versions)):
                 return True
@@ -213,8 +204,8 @@ class _Reduction:
         project = self._project
         from_elsewhere = {one.name for one, _ in project.wheel_urls} | set(wheels.compiled_packages())
         asked = [self._for_index(one) for one in requirements if one.name not in from_elsewhere]
-        if "torch" in self._wanted:
-            asked.append(Requirement(f"torch{self._wanted['torch'].specifier}"))
+        if "torch" in self.wanted:
+            asked.append(Requirement(f"torch{self.wanted['torch'].specifier}"))
         constraints, overrides = self._applicable(project.constraints), self._applicable(project.overrides)
         self._question = uv.Question(python, uv.plain(asked), uv.plain(constraints), uv.plain(overrides), excluded)
         self._question, versions = retries.ask_as_pip_would(self._ask, self._question)
@@ -262,7 +253,7 @@ class _Reduction:
         brought = [Requirement(name) for name in self.versions if framework_of(name, False)]
         found = dict(self._from_conda)
         for framework, implied in self._find_wanted([*self.requirements, *brought]).items():
-            wanted = self._wanted.get(framework, implied)
+            wanted = self.wanted.get(framework, implied)
             is_left_to_conda = framework in found and not exact_pin(wanted.requirements)
             if not is_left_to_conda:
                 found[framework] = self._part(replace(wanted, label=wanted.label or identify.label_if_unnamed(implied)))
@@ -276,20 +267,6 @@ class _Reduction:
         if other and not parts:
             return [other]
         return [part for part in parts if part.builds or part.is_cpu_only]
-
-    def caps_beside(self, parts: list[Part]) -> Iterator[str]:
-        """Yield the caps of torchvision and of pinned frameworks that are no part, on what the project leaves open."""
-        requirements = [*self.requirements, *conda.requirements_of(self._project)]
-        limited = {one.name for one in requirements if one.specifier}
-        has_torchvision = "torchvision" in {*self.versions, *(one.name for one in requirements)}
-        torches = [build.version for part in parts if part.framework == "torch" for build in part.builds]
-        is_early = bool(torches) and max(torches) < _TORCHVISION_TAKES_PILLOW_9_FROM
-        if has_torchvision and is_early and "pillow" not in limited:
-            yield "pillow<9"
-        for framework in sorted(self._wanted.keys() - {part.framework for part in parts}):
-            version = self._wanted[framework].settled_version()
-            release = wheels.release_for(framework, version) if version else None
-            yield from (cap for cap in (release.caps if release else ()) if Requirement(cap).name not in limited)
 
     def _part(self, wanted: Wanted) -> Part:
         resolved = [version for name, version in self.versions.items() if framework_of(name, False) == wanted.framework]
@@ -321,21 +298,10 @@ class _Reduction:
 
     def _with_torchs_wheels(self, wanted: Wanted) -> Versions:
         """Return the versions, with the CUDA wheels that a pinned torch brings for the frameworks beside it."""
-        torch = self._wanted.get("torch")
+        torch = self.wanted.get("torch")
         version = torch.settled_version() if torch and wanted is not torch and wanted.framework != "torch" else None
         brought = self._part(torch).as_written if torch and version else None
         if brought is None or brought.cudnn is None:
             return self.versions
         wheels_of_torch = {"cuda-toolkit": str(brought.cuda), "nvidia-cudnn": str(brought.cudnn)}
         return {**wheels_of_torch, **self.versions}
-
-
-def _settled_pythons(wanted: Wanted) -> tuple[str, ...]:
-    """List the Pythons for which a release that the requirements allow is published, if they set an upper limit."""
-    version = wanted.settled_version()
-    if version:
-        release = wheels.release_for(wanted.framework, version)
-        return release.pythons if release else ()
-    releases = wanted.releases()
-    is_capped = releases and releases[-1] != wheels.releases_of(wanted.framework)[-1]
-    return releases[-1].pythons if is_capped else ()
