@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shutil
 import subprocess
 import tempfile
 from contextlib import suppress
@@ -14,7 +13,7 @@ from pathlib import Path
 from repair.workloads.files.own_files import MOST_FILES, own_files
 
 _SECONDS = 5
-_LONGEST_HEAD = 1000
+_LONGEST_LINE = 4096
 _EARLIEST = date(2015, 1, 1)  # an earlier time is one that a packager has reset
 
 
@@ -22,19 +21,28 @@ def last_commit(path: Path) -> date | None:
     """Return the day of the last commit to a tracked file, or to any Python file of its repository."""
     path = Path(os.path.abspath(path))
     root = next((one for one in path.parents if os.path.lexists(one / ".git")), None)
-    if root is None or not os.path.isfile(root / ".git/HEAD") or os.path.getsize(root / ".git/HEAD") > _LONGEST_HEAD:
+    if root is None:
         return None
     # A repository's settings can make git run programs. So git gets one that has only the history.
     with (
         suppress(OSError, subprocess.SubprocessError, ValueError, OverflowError),
         tempfile.TemporaryDirectory() as bare,
     ):
-        shutil.copyfile(root / ".git/HEAD", Path(bare, "HEAD"))
+        # In a submodule or a worktree, .git is a file that names the directory. Worktrees share their history.
+        own = root / (_line_in(root / ".git").removeprefix("gitdir: ") or ".git")
+        shared = own / _line_in(own / "commondir")
+        Path(bare, "HEAD").write_text(_line_in(own / "HEAD") + "\n")
         for name in ("objects", "refs", "packed-refs", "shallow"):
-            Path(bare, name).symlink_to(root / ".git" / name)
+            Path(bare, name).symlink_to(shared / name)
         day = max(_last_change(bare, f":(literal){path.relative_to(root)}"), _last_change(bare, "*.py", "0"))
         return day if day > _EARLIEST else None
     return None
+
+
+def _line_in(path: Path) -> str:
+    """Return what one of git's files of a single line holds. Empty if it is no such file."""
+    is_short_file = os.path.isfile(path) and os.path.getsize(path) <= _LONGEST_LINE
+    return path.read_text("utf-8-sig").strip() if is_short_file else ""
 
 
 def _last_change(repository: str, paths: str, default: str = "") -> date:

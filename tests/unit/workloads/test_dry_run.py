@@ -172,6 +172,18 @@ def by_commit():
     project(".git/config", "[broken")  # git would refuse to start, if it read the project's settings
 
 
+def as_worktree():
+    commit("2020-11-13")
+    os.rename("paper", "first")
+    subprocess.run(["git", "-C", "first", "worktree", "add", "../paper"], check=True, capture_output=True)
+
+
+def as_submodule():
+    commit("2020-11-13")
+    os.rename("paper/.git", "module")
+    project(".git", "gitdir: ../module\n")
+
+
 def by_times():
     for name in ("requirements.txt", "train.py"):
         os.utime(f"paper/{name}", (0, datetime(2020, 11, 13).timestamp()))
@@ -179,7 +191,13 @@ def by_times():
 
 @pytest.mark.parametrize(
     ("date_it", "evidence"),
-    [(by_commit, "its last commit"), (by_times, "its files' times"), (lambda: None, "the releases that it names")],
+    [
+        (by_commit, "its last commit"),
+        (as_worktree, "its last commit"),
+        (as_submodule, "its last commit"),
+        (by_times, "its files' times"),
+        (lambda: None, "the releases that it names"),
+    ],
 )
 def test_an_old_projects_loose_framework_is_that_of_its_time(date_it, evidence):
     project("requirements.txt", "torch\none==1.0\ntwo==1.0\nthree==1.0")
