@@ -68,6 +68,8 @@ def main():
     parser.add_argument("projects", type=Path)
     parser.add_argument("--reports", type=Path, help="keep each project's reports here, to check them")
     options = parser.parse_args()
+    if options.reports:
+        options.reports.mkdir(parents=True, exist_ok=True)
     projects = sorted(path for path in options.projects.iterdir() if path.is_dir())
     judged, outcomes, seconds = 0, Counter(), []
     print("| project |", " | ".join(MACHINES), "| plan, s |\n|---|---|" + "---|" * len(MACHINES))

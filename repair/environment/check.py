@@ -11,7 +11,7 @@ from repair.environment.builds import READERS, Installed
 from repair.environment.site_packages import Environment
 from repair.explain.binary import libraries
 from repair.explain.binary.fit import image_names
-from repair.knowledge import rules, wheels
+from repair.knowledge import arguments, rules, wheels
 from repair.knowledge.rules import Incompatibility
 from repair.machine.model import Machine
 from repair.model.codes import Code
@@ -57,7 +57,7 @@ def _check(
         yield NotRun(subject, f"it is built for {min(processors)}, and {machine.name} is {machine.system.architecture}")
         return
     hiding = list(_hidden_by_user_site(installed, environment))
-    of_numpy = list(_too_new_numpy(installed, environment))
+    too_new = [*_too_new_packages(installed, environment), *_too_new_mkl(installed, environment)]
     if installed.cuda is None:
         message = f"{subject} is a build without CUDA, so it uses no NVIDIA GPU."
         other_build = remedies.another_build(installed, environment, machine) if machine.host_gpus else None
@@ -65,7 +65,7 @@ def _check(
             yield Finding(Code.CPU_ONLY_BUILD, "warning", message, remedy=other_build, live=True)
         else:
             yield Finding(Code.CPU_ONLY_BUILD, "note", message, live=True)
-        yield from (*hiding, *of_numpy)
+        yield from (*hiding, *too_new)
         yield from _companions(installed, environment, machine, other_build)
         return
 
@@ -76,7 +76,7 @@ def _check(
     other_build = remedies.another_build(installed, environment, machine) if incompatibilities else None
     results = [_result(incompatibility, subject, build, other_build) for incompatibility in incompatibilities]
     build_fits = not any(isinstance(result, Finding) and result.severity == "fault" for result in results)
-    results += [*hiding, *of_numpy, *_companions(installed, environment, machine, None if build_fits else other_build)]
+    results += [*hiding, *too_new, *_companions(installed, environment, machine, None if build_fits else other_build)]
 
     loaded = loading.load(installed, environment, is_local)
     absent, host = loading.not_found(loaded), other_host.HostLibraries()
@@ -127,16 +127,47 @@ def _companions(
         yield Finding(Code.TOOLKIT_MISMATCH, mismatch.severity, mismatch.message, mismatch.evidence, remedy, live=True)
 
 
-def _too_new_numpy(installed: Installed, environment: Environment) -> Iterator[Finding]:
-    """Report NumPy 2 beside a wheel that is compiled for NumPy 1. Other builds may have been made for it."""
-    version, numpy = Version.find(installed.version), environment.distribution("numpy")
+def _too_new_packages(installed: Installed, environment: Environment) -> Iterator[Finding]:
+    """Report what is past a wheel's limits, such as NumPy 2. Other builds may have been made for it."""
+    version = Version.find(installed.version)
     release = wheels.release_for(installed.framework, version) if version else None
     is_wheel = "git" not in installed.version and not installers.conda_record(installed, environment)
-    if not (release and numpy and is_wheel and _NUMPY_1 in release.caps) or numpy.version.startswith("1."):
+    for cap in release.caps if release and is_wheel else ():
+        name, _, bound = cap.partition("<")
+        package = environment.distribution(name)
+        found = Version.find(package.version) if package else None
+        if not (package and found) or found < Version.parse(bound):
+            continue
+        if cap == _NUMPY_1:
+            message = f"{installed} is compiled for NumPy 1, and cannot use the NumPy {package.version} beside it."
+            purpose = "To go back to NumPy 1"
+        else:
+            message = f"{installed} needs {cap}, and cannot use the {name} {package.version} beside it."
+            purpose = f"To go back to an earlier {name}"
+        remedy = Remedy(purpose, HostCommand(installers.pip(environment, "install", [cap])))
+        yield Finding(Code.PACKAGE_CONFLICT, "fault", message, (str(package.info),), remedy, live=True)
+
+
+def _too_new_mkl(installed: Installed, environment: Environment) -> Iterator[Finding]:
+    """Report an MKL with which a torch of PyTorch's conda channel does not import."""
+    if installed.framework != "torch":
         return
-    message = f"{installed} is compiled for NumPy 1, and cannot use the NumPy {numpy.version} beside it."
-    remedy = Remedy("To go back to NumPy 1", HostCommand(installers.pip(environment, "install", [_NUMPY_1])))
-    yield Finding(Code.PACKAGE_CONFLICT, "fault", message, (str(numpy.info),), remedy, live=True)
+    torch, mkl = installers.conda_record(installed, environment), environment.conda_packages.get("mkl")
+    # That channel's builds are named as py3.11_cuda12.4_..., and conda-forge's as cuda126_mkl_py311...
+    if not (torch and mkl and torch.path.stem.rpartition("-")[2].startswith("py3.")):
+        return
+    version = Version.find(mkl.version)
+    if version and version >= Version.parse(arguments.MKL_CAP.partition("<")[2]):
+        message = f"{installed} does not import: it calls iJIT_NotifyEvent, which MKL {mkl.version} lacks."
+        command = HostCommand(installers.conda(environment, "install", [arguments.MKL_CAP]))
+        yield Finding(
+            Code.PACKAGE_CONFLICT,
+            "fault",
+            message,
+            (str(mkl.path),),
+            Remedy("To go back to an earlier MKL", command),
+            live=True,
+        )
 
 
 def _hidden_by_user_site(installed: Installed, environment: Environment) -> Iterator[Finding]:

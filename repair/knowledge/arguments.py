@@ -15,6 +15,8 @@ _DEFAULT_LABELLED_FROM = Version.parse("1.9")
 _TORCHAUDIO_LABELLED_FROM = Version.parse("1.10")
 _PYTORCH_CUDA_FROM = Version.parse("1.13")
 _CONDA_FORGE_FROM = Version.parse("2.6")  # PyTorch's own channel ends with 2.5
+MKL_CAP = "mkl<2024.1"
+"""The builds on PyTorch's conda channel accept any MKL, and call a function that later ones lack (pytorch#123097)."""
 
 
 def pythons_for(build: Build) -> tuple[str, ...]:
@@ -57,7 +59,9 @@ def caps(build: Build, gpus: Sequence[GpuModel]) -> list[str]:
     # The releases on JAX's own page require any later cuDNN, and load only their own major.
     if not cudnn and build.framework == "jax" and build.pip_options and build.floats and build.cudnn:
         cudnn = f"nvidia-cudnn-cu{build.cuda.major}<{build.cudnn.major + 1}"
-    return list(filter(None, [*(release.caps if release else ()), cudnn]))
+    # Naming one of NVIDIA's wheels would install it for a build that takes CUDA from the system.
+    of_release = [cap for cap in (release.caps if release else ()) if build.bundles_cuda or "nvidia-" not in cap]
+    return list(filter(None, [*of_release, cudnn]))
 
 
 def pins(build: Build, beside: Collection[str] = (), labelled: bool = False) -> list[str]:
@@ -126,5 +130,5 @@ def conda_arguments(build: Build, beside: Collection[str] = ()) -> list[str]:
     if is_from_conda_forge:
         return ["-c", "conda-forge", *packages, f"cuda-version={build.cuda.major}"]
     if build.version >= _PYTORCH_CUDA_FROM:
-        return ["-c", "pytorch", "-c", "nvidia", *packages, f"pytorch-cuda={build.cuda}"]
-    return ["-c", "pytorch", "-c", "conda-forge", *packages, f"cudatoolkit={build.cuda}"]
+        return ["-c", "pytorch", "-c", "nvidia", *packages, f"pytorch-cuda={build.cuda}", MKL_CAP]
+    return ["-c", "pytorch", "-c", "conda-forge", *packages, f"cudatoolkit={build.cuda}", MKL_CAP]

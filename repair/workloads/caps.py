@@ -30,4 +30,6 @@ def beside(
     for framework in sorted(wanted.keys() - {part.framework for part in parts}):
         version = wanted[framework].settled_version()
         release = wheels.release_for(framework, version) if version else None
-        yield from (cap for cap in (release.caps if release else ()) if Requirement(cap).name not in limited)
+        for cap in release.caps if release else ():
+            if Requirement(cap).name not in limited and not cap.startswith("nvidia-"):  # it stays on the CPU
+                yield cap

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 
+from packaging.requirements import Requirement
+
 from repair.checks.incompatibilities import as_finding, first_confirmed
 from repair.knowledge import rules, wheels
 from repair.knowledge.arguments import pythons_for
@@ -15,7 +17,7 @@ from repair.machine.model import Machine
 from repair.model.codes import Code
 from repair.model.errors import ResolutionError
 from repair.model.findings import Finding, NotRun, worst_first
-from repair.model.remedy import Remedy
+from repair.model.remedy import Remedy, stackfix
 from repair.workloads import age, choices, commands, compiling, conflicts, rule
 from repair.workloads.model import Choice, Option, Workload
 from repair.workloads.wanted import FRAMEWORKS, is_of_a_build, wanted_of
@@ -108,13 +110,25 @@ def _findings(workload: Workload, machine: Machine) -> list[Finding]:
         return [_named(finding, workload) for finding in findings]
     is_compared = bool(machine.host_gpus) and not any(_not_compared_with_tables(machine))
     verdict = "fits this driver and every GPU here" if is_compared else "could not be compared with this machine"
-    if doubts := [*age.doubts_as_written(judged), *workload.doubts]:
+    if doubts := [*age.doubts_as_written(judged), *_of_missing_caps(judged), *workload.doubts]:
         message = f"{workload}: {judged} {verdict}, but whether the rest does is not known. {' '.join(doubts)}"
         return [Finding(Code.VERSION_UNKNOWN, "warning", message, evidence, remedy, live=True)]
     message = f"{workload} {verdict}, with {judged}."
     if _has_unresolved_requirements(workload):
         message = f"{workload}: {judged} {verdict}. Its other packages were compared only with stackfix's tables."
     return [Finding(Code.WORKLOAD_BUILD, "note", message, evidence, remedy, live=True)]
+
+
+def _of_missing_caps(judged: Choice) -> Iterator[str]:
+    """Say which limits of the frameworks a project's file lacks. Where it was resolved, only the broken ones count."""
+    workload = judged.workload
+    broken = []
+    for cap in map(Requirement, commands.missing_caps(judged)):
+        version = workload.versions.get(cap.name)
+        if not (version and cap.specifier.contains(version, prereleases=True)):
+            broken.append(str(cap))
+    if broken and not workload.listing.is_typed:
+        yield f"It needs {' and '.join(broken)}, which the file does not say."
 
 
 def did_you_mean(workload: Workload) -> str:
@@ -137,6 +151,12 @@ def source_of(workload: Workload) -> Iterator[str]:
         yield f"Read {project.path}: {project.reason}."
     if project.extras:
         yield f"Of its extras and groups, this is with {', '.join(project.extras)}."
+
+
+def other_file(workload: Workload) -> Iterator[Remedy]:
+    """Suggest the project's other file, where only its Dockerfile fixes a release that cannot run."""
+    if path := workload.listing.project.looser_file:
+        yield Remedy(f"Without Docker, {path.name} allows other releases", stackfix("plan", "--for", path))
 
 
 def _as_written(workload: Workload, machine: Machine) -> Choice:

@@ -48,12 +48,18 @@ def _changed(choice: Choice) -> list[Option]:
 
 
 def _corrections(choice: Choice) -> list[str]:
-    """List what the builds that stay as written need, and the project's file does not see to."""
+    """List what the builds need, and neither the project's file nor the arguments of a changed build see to."""
+    project = choice.workload.listing.project
+    found = [*map(str, project.implied), *pip_command.overruled(choice).values(), *missing_caps(choice)]
+    return list(dict.fromkeys(found))
+
+
+def missing_caps(choice: Choice) -> list[str]:
+    """List the limits that the project lacks, for its builds from conda and those that stay as written."""
     workload, project = choice.workload, choice.workload.listing.project
-    found = [*map(str, project.implied), *pip_command.overruled(choice).values()]
     if project.is_locked or base_image.holds_framework(project.base_image):
-        return found
-    found += workload.caps
+        return []
+    found = list(workload.caps)
     own = [*workload.requirements, *project.constraints, *conda.requirements_of(project)]
     predates_numpy_2 = Version.parse(python_for(choice)) < _NUMPY_2_FROM
     for option in choice.options:
@@ -63,8 +69,10 @@ def _corrections(choice: Choice) -> list[str]:
             is_kept = any(conflicts.are_disjoint(limit, SpecifierSet(f">={bound}")) for limit in limits)
             # conda's own packages limit the others.
             is_needless = predates_numpy_2 if name == "numpy" else option.part.is_from_conda
-            if option.is_as_written and not (is_kept or is_needless):
+            if (option.is_as_written or option.part.is_from_conda) and not (is_kept or is_needless):
                 found.append(cap)
+        if option.part.is_from_conda and conda.gets_too_new_mkl(project, option.build):
+            found.append(arguments.MKL_CAP)
     return list(dict.fromkeys(found))
 
 
@@ -256,19 +264,21 @@ def _conda(choice: Choice, machine: Machine) -> Remedy:
     verb = ["env", "create", "-n", name, "-f"] if is_yaml else ["create", "-y", "-n", name, "--file"]
     create = shlex.join(["conda", *verb, path_argument(project.path)])
     commands: list[Sequence[str] | str] = [_settings(choice, toolchain_for(choice, machine)) + create]
-    for option in _changed(choice):
-        if not option.part.is_from_conda:
-            continue
-        if any(package.name == "cpuonly" for package in project.conda_packages):
-            commands.append(["conda", "remove", "-y", "-n", name, "--force", "cpuonly"])
-        packages = arguments.conda_arguments(option.build, pip_command.companions_of(choice))
-        commands.append(["conda", "install", "-y", "-n", name, *packages])
     corrections = _corrections(choice)
     dated = choice.dry_run.limits if choice.dry_run else ()
     of_conda = {package.name for package in project.conda_packages}
     of_conda |= {"numpy", "pillow"} if any(option.part.is_from_conda for option in choice.options) else set()
     of_conda -= {requirement.name for requirement in choice.workload.requirements}
-    if limits := [one for one in corrections if name_in(one) in of_conda]:
+    limits = [one for one in corrections if name_in(one) in of_conda or one == arguments.MKL_CAP]
+    replaced = [option for option in _changed(choice) if option.part.is_from_conda]
+    for option in replaced:
+        if any(package.name == "cpuonly" for package in project.conda_packages):
+            commands.append(["conda", "remove", "-y", "-n", name, "--force", "cpuonly"])
+        packages = arguments.conda_arguments(option.build, pip_command.companions_of(choice))
+        commands.append(
+            ["conda", "install", "-y", "-n", name, *packages, *(one for one in limits if one not in packages)]
+        )
+    if limits and not replaced:
         channels = [word for channel in project.conda_channels for word in ("-c", channel)]
         commands.append(["conda", "install", "-y", "-n", name, *channels, *limits])
     for words in _pip_afterwards(choice, machine, [*(one for one in corrections if one not in limits), *dated]):
@@ -285,7 +295,11 @@ def _dockerfile(choice: Choice, machine: Machine) -> Remedy:
         is_twin = base_image.cuda_of(wrong.image) == base_image.cuda_of(wrong.replacement)
         lacking = "" if is_twin else ", which has no Python until you install one"
         edits.append(f"start from {wrong.replacement}{lacking}, in place of {wrong.image}")
-    for words in _pip_afterwards(choice, machine, _corrections(choice)):
+    corrections = _corrections(choice)
+    if arguments.MKL_CAP in corrections:
+        corrections.remove(arguments.MKL_CAP)
+        edits.append(f"have conda install '{arguments.MKL_CAP}' together with pytorch")
+    for words in _pip_afterwards(choice, machine, corrections):
         lines.append(shlex.join(["RUN", "pip", "install", *words]))
     if lines:
         place = "after its last pip install"

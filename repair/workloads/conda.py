@@ -36,6 +36,7 @@ _WITH_NVCC = ("cuda", "cuda-toolkit", "cuda-nvcc", "cuda-compiler", "cudatoolkit
 _CPU_PACKAGES = ("cpuonly", "pytorch-cpu")
 _FIRST_CUDATOOLKIT, _LAST_CUDATOOLKIT = Version.parse("9.2"), Version.parse("11.8")
 _LAST_ON_PYTORCHS_CHANNEL = Version.parse("2.5.1")
+_A_LATE_MKL = "2025.0.0"
 
 
 def requirements_of(project: Project) -> list[Requirement]:
@@ -55,6 +56,18 @@ def cuda_of(project: Project) -> Version | None:
 
 def brings_nvcc(project: Project) -> bool:
     return any(package.name in _WITH_NVCC for package in project.conda_packages)
+
+
+def gets_too_new_mkl(project: Project, build: Build) -> bool:
+    """Say whether a build that conda installs is a torch of PyTorch's channel, with nothing to limit its MKL."""
+    if build.framework != "torch" or build.version > _LAST_ON_PYTORCHS_CHANNEL:
+        return False
+    packages = {package.name: package for package in project.conda_packages}
+    # conda-forge's builds name the MKL that they work with.
+    channels = [packages["pytorch"].channel] if "pytorch" in packages else []
+    first = next((one for one in (*channels, *project.conda_channels) if one in ("pytorch", "conda-forge")), "")
+    is_from_pytorch = first == "pytorch" or "pytorch-cuda" in packages
+    return is_from_pytorch and ("mkl" not in packages or packages["mkl"].specifier.contains(_A_LATE_MKL))
 
 
 def libraries_for(choice: Choice, machine: Machine) -> list[str]:

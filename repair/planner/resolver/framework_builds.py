@@ -71,7 +71,8 @@ def _require_possible(workload: Workload, machine: Machine, log: DecisionLog) ->
         if newest_reason and all(reasons.values()):
             of_own_build = reasons[part.as_written] if part.as_written else None
             reason = of_own_build or newest_reason
-            raise replace(reason, message=" ".join([*check.source_of(workload), reason.message])).as_error()
+            message = " ".join([*check.source_of(workload), reason.message])
+            raise ResolutionError(reason.code, message, *check.other_file(workload), subject=reason.subject)
     if newest_reason and next(choices.choices(workload, machine), None) is None:
         raise newest_reason.prefixed(f"{workload} allows no release that runs here.").as_error()
     best = next(choices.choices(workload, machine), None)

@@ -85,7 +85,8 @@ def _suggest_nearest(error: ResolutionError, search: _Search) -> tuple[Remedy, .
     for choice in goal.choices:
         is_another_release = not set(choice.workload.listing.words) <= set(desired.workloads)
         if is_another_release:
-            return (Remedy(f"The nearest release that runs here is {choice.builds[0].version}", command),)
+            for_the_gpu = error.remedies if error.code in (Code.GPU_TOO_OLD, Code.GPU_TOO_NEW) else ()
+            return *for_the_gpu, Remedy(f"The nearest release that runs here is {choice.builds[0].version}", command)
     toolkit_dropped_gpu = error.code == Code.GPU_TOO_OLD and error.subject is Subject.TOOLKIT
     if toolkit_dropped_gpu and goal.toolkits and suggested.cuda != desired.cuda:
         return (Remedy(f"The newest available that it runs is {goal.toolkits[-1]}", command),)

@@ -157,8 +157,6 @@ def read_pylock(draft: Draft, path: Path) -> None:
     """Read the standard lock, in which each package has its own marker."""
     document = draft.read_toml(path, MAX_LOCK_BYTES)
     packages = _packages(draft, path, document, "packages", document.get("lock-version"), ("1",))
-    if document.get("created-by") == "uv":
-        draft.idiom = "uv"
     available: dict[str, list[str]] = {}
     for name in map(canonicalize_name, (*document.get("extras", []), *document.get("dependency-groups", []))):
         mentions = re.compile(rf"""['"]{re.escape(name)}['"] in""")

@@ -34,5 +34,6 @@ def texts_of(directory: Path, endings: tuple[str, ...], most: int = MOST_FILES) 
     texts = {}
     for path in islice(own_files(directory, endings), most):
         with suppress(OSError), open(path, "rb") as file:
-            texts[os.path.relpath(path, directory)] = b"\n" + file.read(_BYTES_OF_EACH).removeprefix(b"\xef\xbb\xbf")
+            start = file.read(_BYTES_OF_EACH).removeprefix(b"\xef\xbb\xbf")
+            texts[os.path.relpath(path, directory)] = b"\n" + start.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     return texts

@@ -31,6 +31,8 @@ class Project:
     idiom: Idiom
     reason: str = ""
     """Why that file, where a directory was given: "it is the only dependency file there"."""
+    looser_file: Path | None = None
+    """Another of the directory's files, which leaves open the release that a Dockerfile fixes."""
     requirements: tuple[Requirement, ...] = ()
     """None has a URL. Their markers are still to be evaluated: see `markers.applicable`."""
     constraints: tuple[Requirement, ...] = ()

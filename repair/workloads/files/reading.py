@@ -142,6 +142,9 @@ def _read_directory(directory: Path, extras: tuple[str, ...] | None) -> Project:
         raise bad_project(message)
     best = max(usable, key=lambda project: _rank(project, directory))
     others = [os.path.relpath(project.path, directory) for project in usable if project is not best]
+    looser = [one for one in usable if 0 < _exactness(one) < _exactness(best) and one.idiom != "dockerfile"]
+    if looser and best.idiom == "dockerfile":
+        best = replace(best, looser_file=max(looser, key=lambda project: _rank(project, directory)).path)
     if not others:
         return _chosen(best, "it is the only file there that lists dependencies", errors)
     return _chosen(best, f"no other is more exact ({', '.join(others[:4])}{', ...' if others[4:] else ''})", errors)

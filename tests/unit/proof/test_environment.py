@@ -18,7 +18,7 @@ from repair.environment import (
 )
 from repair.explain import explain_text
 from repair.explain.binary import explain_binary
-from repair.knowledge import gpus
+from repair.knowledge import gpus, wheels
 from repair.machine.model import Cudnn, Gpu, Toolkit
 from repair.model.errors import StackfixError
 from repair.versions import Version
@@ -443,11 +443,33 @@ def test_a_conda_torch_gets_a_conda_command(root, site):
     as_conda(root, "pytorch-2.5.1-py3.11_cuda12.4_cudnn9.1.0_0")
     write(root / "conda-meta/history", "# cmd: /opt/conda/bin/conda create\n# cmd: /opt/conda/bin/mamba install x\n")
     distribution(site, "torchvision", "0.20.1")
-    packages = "'pytorch=2.5.1=*cuda11.8*' torchvision=0.20.1 pytorch-cuda=11.8"
+    packages = "'pytorch=2.5.1=*cuda11.8*' torchvision=0.20.1 pytorch-cuda=11.8 'mkl<2024.1'"
     assert command(only(root, OLD_DRIVER)) == f"mamba install -p '{root}' -c pytorch -c nvidia {packages}"
     assert "-c conda-forge pytorch-gpu=2.7.1" in command(only(root, machine_with("580.95.05", RTX_5090)))
     (site / "nvidia/cublas/lib/libcublas.so.12").write_text("")
     assert command(only(root)).endswith("-c conda-forge --force-reinstall 'cudnn >=9.1,<10.0a0'")
+
+
+@pytest.mark.parametrize(
+    ("build", "mkl", "imports"),
+    [
+        ("py3.11_cuda12.4_cudnn9.1.0_0", "2024.1.0", False),
+        ("py3.11_cuda12.4_cudnn9.1.0_0", "2024.0.0", True),
+        ("cuda126_mkl_py311_303", "2025.0.0", True),
+    ],
+)
+def test_a_torch_of_pytorchs_channel_needs_an_early_mkl(root, build, mkl, imports):
+    as_conda(root, f"pytorch-2.5.1-{build}", f"mkl-{mkl}-0")
+    finding = only(root)
+    assert finding.code == ("environment-build" if imports else "package-conflict")
+    assert imports or command(finding) == f"conda install -p '{root}' 'mkl<2024.1'"
+
+
+def test_a_package_past_any_limit_of_the_release(root, site, monkeypatch):
+    release = replace(wheels.release_for("torch", Version.parse("2.5.1")), caps=("protobuf<3.21",))
+    monkeypatch.setattr(wheels, "release_for", lambda *_: release)
+    distribution(site, "protobuf", "3.21.0")
+    assert command(only(root)).endswith("pip install 'protobuf<3.21'")
 
 
 def test_a_pip_torch_in_a_conda_environment_gets_a_pip_command(root):

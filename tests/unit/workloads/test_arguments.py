@@ -57,8 +57,16 @@ def test_cudnn_is_capped_only_where_it_floats_past_a_gpu():
 @pytest.mark.parametrize(
     ("version", "label", "expected"),
     [
-        ("1.12.1", "cu113", "-c pytorch -c conda-forge pytorch=1.12.1=*cuda11.3* torchvision=0.13.1 cudatoolkit=11.3"),
-        ("2.5.1", "cu118", "-c pytorch -c nvidia pytorch=2.5.1=*cuda11.8* torchvision=0.20.1 pytorch-cuda=11.8"),
+        (
+            "1.12.1",
+            "cu113",
+            "-c pytorch -c conda-forge pytorch=1.12.1=*cuda11.3* torchvision=0.13.1 cudatoolkit=11.3 mkl<2024.1",
+        ),
+        (
+            "2.5.1",
+            "cu118",
+            "-c pytorch -c nvidia pytorch=2.5.1=*cuda11.8* torchvision=0.20.1 pytorch-cuda=11.8 mkl<2024.1",
+        ),
         ("2.10.0", "cu126", "-c conda-forge pytorch-gpu=2.10.0 torchvision cuda-version=12"),
     ],
 )

@@ -23,7 +23,7 @@ def paper(requirements, *sources):
 def test_the_framework_that_the_file_forgets_is_added_and_the_other_is_left_on_the_cpu():
     path = paper("tensorflow==1.15.2", TORCH, TORCH, TENSORFLOW_1)
     found = finding(path, host(V100), lambda question: {"torch": "1.13.1", "tensorflow": "1.15.2"})
-    assert found.message.endswith("with torch 1.13.1 (cu117).")
+    assert "torch 1.13.1 (cu117) fits" in found.message
     assert "Its code imports torch" in found.evidence[0]
     assert command(found).endswith(" torch==1.13.1 'numpy<2' 'protobuf<3.21'")
 
@@ -41,9 +41,11 @@ def test_code_for_tensorflow_1_does_not_get_2(source, asked):
 
 
 def test_the_main_framework_is_not_excused_for_lacking_cuda():
-    found = finding(paper("jax==0.4.35\ntensorflow==2.18.0", "import jax\r\n", "\ufefffrom jax import jit"), host())
+    found = finding(
+        paper("jax==0.4.35\ntensorflow==2.18.0", "import os\rimport jax\r", "\ufefffrom jax import jit"), host()
+    )
     assert verdict(found) == "warning cpu-only-build"
-    assert command(found).endswith("requirements.txt 'jax[cuda12]==0.4.35'")
+    assert command(found).endswith("requirements.txt 'jax[cuda12]==0.4.35' 'nvidia-cuda-nvcc-cu12<12.9'")
 
 
 def test_only_the_projects_own_code_counts(tmp_path):

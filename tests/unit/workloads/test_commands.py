@@ -69,6 +69,19 @@ def test_a_release_without_code_for_the_gpu_is_blocked_with_the_nearest():
     assert blocked.message.endswith("is 2.7.1: stackfix plan --for jax==0.6.2 --for torch==2.7.1")
 
 
+def test_a_dockerfile_that_cannot_run_points_to_the_projects_looser_file():
+    project("Dockerfile", "FROM pytorch/pytorch:2.4.0-cuda12.4-cudnn9-devel")
+    project("requirements.txt", "torch>=2")
+    blocked = server("570-open", RTX_5090).plan(framework=("./paper",)).blocked
+    assert "allows other releases (stackfix plan --for paper/requirements.txt)" in blocked.message
+
+
+def test_uvs_pylock_is_not_given_to_uv_sync_which_does_not_read_it():
+    text = 'lock-version = "1.0"\ncreated-by = "uv"\npackages = [{name = "torch", version = "2.5.1"}]'
+    advice = server(570).plan(framework=(project("pylock.toml", text),)).advice
+    assert str(advice[-1].command).endswith("/bin/pip install torch==2.5.1")
+
+
 def test_an_unknown_workload_blocks_the_plan(stackfix, saved):
     result = stackfix("plan", "--snapshot", saved(server(570)), "--for", "absent", "--json")
     assert (result.exit_code, host_of(result)["blocked"]["code"]) == (1, "version-unknown")

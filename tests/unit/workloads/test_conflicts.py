@@ -1,5 +1,6 @@
 """Workloads that cannot be installed as they are written, on any machine."""
 
+import re
 import shlex
 
 import pytest
@@ -87,7 +88,7 @@ def test_a_conflict_that_can_be_cured_gets_the_command(text, arguments):
     [
         "torch==2.8.0\njax[cuda12]==0.6.2",
         "torch==2.5.1\ntensorflow==2.18.0",
-        "torch==2.0.0\ntorchvision==0.15.0",
+        "torch==2.0.0\ntorchvision==0.15.0\nnumpy<2",
         "torch==2.5.1\nscipy==1.10.1; python_version < '3.9'\nscipy>=1.11; python_version >= '3.9'",
     ],
 )
@@ -103,7 +104,7 @@ def test_frameworks_of_two_cudas_are_moved_to_one():
 
 def test_onnxruntimes_index_for_cuda_12_selects_that_build():
     index = "--extra-index-url https://example.invalid/_packaging/onnxruntime-cuda-12/pypi/simple/"
-    assert verdict(of_file(f"{index}\ntorch==2.3.1\nonnxruntime-gpu==1.18.0")) == FITS
+    assert verdict(of_file(f"{index}\ntorch==2.3.1\nonnxruntime-gpu==1.18.0\nnumpy<2")) == FITS
 
 
 @pytest.mark.parametrize(
@@ -111,7 +112,7 @@ def test_onnxruntimes_index_for_cuda_12_selects_that_build():
     [
         ("pyproject.toml", '[project]\nname = "a"\ndependencies = ["torch==2.1.2"]\n[tool.uv]\npackage = false', ""),
         ("pyproject.toml", '[tool.poetry.dependencies]\ntorch = "2.1.2"', " && poetry -C ./paper install"),
-        ("environment.yml", "dependencies: [python=3.10, pytorch=2.1.2, pytorch-cuda=12.1]", ""),
+        ("environment.yml", "dependencies: [python=3.10, pytorch=2.1.2, pytorch-cuda=12.1]", " 'mkl<2024.1'"),
         ("environment.yml", "dependencies: [python=3.10, pip: [torch==2.1.2]]", ""),
     ],
 )
@@ -130,6 +131,37 @@ def test_every_idiom_keeps_numpy_2_from_a_torch_that_predates_it(name, text, end
 )
 def test_a_dockerfile_gets_the_limit_only_where_numpy_2_would_come(text, lines):
     assert finding(project("Dockerfile", text), host()).remedy.lines == lines
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cap"),
+    [
+        ("requirements.txt", "torch==2.1.2\nnumpy", "numpy<2"),
+        ("requirements.txt", "torch==2.1.2\nnumpy==1.26.4", ""),
+        ("requirements.txt", "jax[cuda12]==0.4.35", "nvidia-cuda-nvcc-cu12<12.9"),
+        ("requirements.txt", "jax==0.4.35\ntorch==2.5.1", ""),
+        ("environment.yml", "channels: [pytorch, conda-forge]\ndependencies: [pytorch=2.5.1]", "mkl<2024.1"),
+        ("environment.yml", "dependencies: [pytorch::pytorch=2.5.1, cudatoolkit=11.8]", "mkl<2024.1"),
+        ("environment.yml", "dependencies: [pytorch=2.5.1, pytorch-cuda=12.4, mkl=2023.1]", ""),
+        ("environment.yml", "channels: [conda-forge]\ndependencies: [pytorch=2.5.1, cuda-version=11.8]", ""),
+    ],
+)
+def test_a_file_that_lacks_a_frameworks_limit_is_not_called_fitting(name, text, cap):
+    found = finding(project(name, text), host())
+    assert verdict(found) == ("warning version-unknown" if cap else FITS)
+    assert (f"It needs {cap}, which" in found.message) == bool(cap)
+    assert re.findall(r"'([\w-]+<[0-9.]+)'", command(found)) == ([cap] if cap else [])
+
+
+def test_a_dockerfiles_mkl_is_left_to_conda():
+    text = "FROM continuumio/miniconda3\nRUN conda install pytorch=2.5.1 pytorch-cuda=12.4 -c pytorch -c nvidia"
+    remedy = finding(project("Dockerfile", text), host()).remedy
+    assert "have conda install 'mkl<2024.1' together with pytorch" in remedy.text
+    assert remedy.lines == ()
+
+
+def test_torchcodec_is_not_called_fitting():
+    assert "tables do not describe: torchcodec." in of_file("torch==2.5.1\ntorchcodec").message
 
 
 def test_a_contradiction_that_only_the_index_shows():

@@ -45,8 +45,18 @@ OLD_DRIVER = host(driver="470.256.02")
         ("tensorflow==2.22.1", host(V100), "fault gpu-too-old", "==2.22.1' 'nvidia-cudnn-cu12<9.11'"),
         ("tensorflow==2.12.0", host(), "fault library-missing", "pip install tensorflow==2.12.0 'numpy<2'"),
         ("cupy-cuda12x==13.6.0", host(), "fault library-missing", "stackfix plan --for cupy-cuda12x==13.6.0"),
-        ("jax[cuda12]==0.4.35", host(V100), "fault gpu-too-old", "'jax[cuda12]==0.4.35' 'nvidia-cudnn-cu12<9.11'"),
-        ("jax==0.4.35", host(V100), FITS, "'jax[cuda12]==0.4.35' 'nvidia-cudnn-cu12<9.11'"),
+        (
+            "jax[cuda12]==0.4.35",
+            host(V100),
+            "fault gpu-too-old",
+            "'jax[cuda12]==0.4.35' 'nvidia-cuda-nvcc-cu12<12.9' 'nvidia-cudnn-cu12<9.11'",
+        ),
+        (
+            "jax==0.4.35",
+            host(V100),
+            FITS,
+            "'jax[cuda12]==0.4.35' 'nvidia-cuda-nvcc-cu12<12.9' 'nvidia-cudnn-cu12<9.11'",
+        ),
         ("cupy-cuda12x==13.6.0", host(toolkits=["12.4"]), FITS, "pip install cupy-cuda12x==13.6.0"),
         ("cupy-cuda113==10.6.0", host(toolkits=["11.3"]), FITS, "pip install cupy-cuda113==10.6.0"),
     ],
@@ -115,7 +125,12 @@ def test_a_packages_name_is_not_its_checkout(tmp_path):
             FITS,
             "-r ./paper/requirements.txt",
         ),
-        ("jax==0.4.35", host(), "warning cpu-only-build", "-r ./paper/requirements.txt jax[cuda12]==0.4.35"),
+        (
+            "jax==0.4.35",
+            host(),
+            "warning cpu-only-build",
+            "-r ./paper/requirements.txt jax[cuda12]==0.4.35 nvidia-cuda-nvcc-cu12<12.9",
+        ),
         (
             "tensorflow==2.18.0",
             host(),
@@ -190,11 +205,13 @@ def test_a_conda_torch_is_replaced_by_conda():
     path = project("environment.yml", text)
     assert command(finding(path, host(V100))) == (
         "conda env create -n paper -f ./paper/environment.yml && conda install -y -n paper -c pytorch 'numpy<2'"
+        " 'mkl<2024.1'"
     )
     found = finding(path, host())
     assert verdict(found) == "fault gpu-too-new"
     assert command(found).endswith(
         " -n paper -c pytorch -c conda-forge 'pytorch=1.12.1=*cuda11.6*' torchvision=0.13.1 cudatoolkit=11.6"
+        " 'mkl<2024.1' 'numpy<2'"
     )
 
 
@@ -203,7 +220,11 @@ def test_a_conda_torch_is_replaced_by_conda():
     [
         ("FROM pytorch/pytorch:2.1.0-cuda12.1-cudnn8-runtime\nRUN pip install torch tqdm", host(), FITS),
         ("FROM pytorch/pytorch:2.1.0-cuda12.1-cudnn8-runtime", OLD_DRIVER, "fault driver-too-old"),
-        ("FROM nvidia/cuda:11.2.2-cudnn8-runtime\nRUN pip install tensorflow==2.10.0", host(), FITS),
+        (
+            "FROM nvidia/cuda:11.2.2-cudnn8-runtime\nRUN pip install tensorflow==2.10.0 'numpy<2' 'protobuf<3.20'",
+            host(),
+            FITS,
+        ),
         ("FROM nvidia/cuda:13.0.0-devel-ubuntu24.04", host(), "fault driver-too-old"),
         ("FROM nvidia/cuda:12.8.0-devel-ubuntu24.04", host(), "warning driver-too-old"),
         ("FROM tensorflow/tensorflow:1.12.0-gpu-py3\nRUN pip install regex==2017.4.5", host(P100), FITS),
