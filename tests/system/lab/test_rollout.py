@@ -171,7 +171,7 @@ def test_on_a_terminal_it_asks_once_and_shows_a_live_line_for_each_host(lab):
     assert (declined.returncode, is_untouched(host)) == (1, True), declined
     shown = lab.run(*terminal, "/dev/null", input="y\n", env={"TERM": "xterm"}).stdout
     assert shown.count("Go ahead?") == 1
-    assert re.search(r"  a +0:\d\d  1\. Pin driver 361", shown)
+    assert re.search(r"  a +0:\d\d  2\. Pin driver .*361", shown)
     assert "1 host: 1 done." in shown
 
 

@@ -13,8 +13,13 @@ from tests.standins.rpm_system import ALMA_8, FEDORA
 from tests.standins.system import NOBLE
 
 # EL 8 has no python3 on its PATH, only a Python 3.6 for the system's own tools.
+# This one lacks dnf's bindings, so what needs them goes to the Python that has them.
 PLATFORM_PYTHON = """
-printf '#!/bin/sh\\nLD_LIBRARY_PATH={0}/lib exec {0}/bin/python3 "$@"\\n' > /usr/libexec/platform-python
+cat > /usr/libexec/platform-python <<'END'
+#!/bin/sh
+case "$*" in *"from libdnf import"*) exec /usr/bin/python3.11 "$@" ;; esac
+LD_LIBRARY_PATH={0}/lib exec {0}/bin/python3 "$@"
+END
 chmod +x /usr/libexec/platform-python
 sed -i '1s/python3/python3.11/' /usr/bin/dnf*
 sed -i '1c#!/usr/bin/python3.11\\nimport sys; sys.path.append("{1}")' /usr/sbin/grubby

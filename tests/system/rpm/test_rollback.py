@@ -141,7 +141,7 @@ def test_a_precompiled_module_that_came_later_goes_with_its_driver(boot):
     change(machine, "apply")
     machine.dnf("upgrade")
     machine.reboot()
-    assert "later part of this driver: kmod-nvidia-580.178.04-5.14.0-570.17.1." in rollback(machine)
+    assert "later modules of this driver: kmod-nvidia-580.178.04-5.14.0-570.17.1." in rollback(machine)
     machine.reboot()
     assert not machine.loaded_driver
     assert not [name for name in machine.packages() if "nvidia" in name]
