@@ -15,7 +15,7 @@ from repair.cli.lab import reads_as_root
 from repair.deploy import settings
 from repair.deploy.ansible import Connection
 from repair.lab.hosts import Lab
-from repair.lab.inventory import read_inventory, readable
+from repair.lab.inventory import PendingHosts, read_inventory, readable
 from repair.lab.remote_query import READ_TIMEOUT, RemoteQuery, prepare_queries
 from repair.model.errors import StackfixError
 from repair.terminal import escape_control_chars, print_lines
@@ -29,7 +29,7 @@ _KEEP_ALIVE = "-o ServerAliveInterval=15 -o ServerAliveCountMax=8"
 
 @contextlib.contextmanager
 def opened(args: argparse.Namespace) -> Iterator[Lab]:
-    """Read the inventory, ask for the passwords, and yield the lab. No host is contacted yet."""
+    """Begin to read the inventory, ask for the passwords, and yield the lab. No host is contacted yet."""
     if args.limit is not None and not args.limit.strip(" ,:"):  # an unset shell variable must not mean every host
         raise StackfixError("usage", "-l is empty. Name hosts or groups, or leave it out.")
     vault_argv = [f"--vault-password-file={file}" for file in args.vault_password_file or ()]
@@ -40,13 +40,17 @@ def opened(args: argparse.Namespace) -> Iterator[Lab]:
         vault_password = _password("Vault password: ")
         vault_argv.append("--ask-vault-pass")
     with tempfile.TemporaryDirectory(prefix="stackfix-") as scratch, ThreadPoolExecutor(1) as pool:
-        pool.submit(prepare_queries)  # while ansible-inventory runs
         sources = tuple(readable(source, Path(scratch, str(n))) for n, source in enumerate(args.inventory))
         plans, drains = args.command in ("plan", "apply"), args.changing and args.slurm is not None
-        hosts = read_inventory(sources, args.limit, vault_argv, vault_password, plans, drains)
+        reading = pool.submit(read_inventory, sources, args.limit, vault_argv, vault_password, plans, drains)
+        prepare_queries()
+        # Each start of Ansible takes half a second, so the first query's may overlap with this one.
+        hosts = PendingHosts(reading)
+        if _asks_for_ssh(args) or _asks_for_sudo(args):
+            reading.result()  # an error comes before the question
         connection = _connection(args, sources, vault_argv, vault_password)
         remote = RemoteQuery(connection, args.timeout or READ_TIMEOUT, _show if args.verbose else lambda text: None)
-        lab = Lab({host.name: host for host in hosts}, remote)
+        lab = Lab(hosts, remote)
         yield lab.as_root() if reads_as_root(args) else lab
 
 
@@ -58,11 +62,15 @@ def _connection(
     passwords = dict(_SSH_QUESTIONS)
     if vault_password is not None:
         passwords[r"Vault password.*:\s*$"] = vault_password
-    if args.ask_pass or settings.is_on("ANSIBLE_ASK_PASS", "defaults", "ask_pass"):
+    if _asks_for_ssh(args):
         passwords[r"SSH password:\s*$"] = _password("SSH password: ")
         argv.append("--ask-pass")
     become_password = _password("Password for sudo: ") if _asks_for_sudo(args) else None
     return Connection(sources, become_password, tuple(argv), passwords, _keep_alive())
+
+
+def _asks_for_ssh(args: argparse.Namespace) -> bool:
+    return bool(args.ask_pass) or settings.is_on("ANSIBLE_ASK_PASS", "defaults", "ask_pass")
 
 
 def _asks_for_sudo(args: argparse.Namespace) -> bool:

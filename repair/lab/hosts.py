@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from repair.backends import simulator
-from repair.deploy.ansible import HOST_NAME, Event
+from repair.deploy.ansible import Event
 from repair.facts.host_facts import HostError, HostFacts, bad_answer
 from repair.lab.remote_query import Answer, RemoteQuery
 from repair.machine.snapshot import Snapshot
@@ -43,27 +43,22 @@ class Lab:
         journal: bool = False,
     ) -> Iterator[HostFacts | HostError]:
         """Yield the facts of each host, in order. One at a time, so that hundreds need no more memory than one."""
-        names = list(self.hosts if names is None else names)
-        usable = [name for name in names if HOST_NAME.fullmatch(name)]
+        if names is not None and not names:
+            return
         question = {
             "snapshot": snapshot,
             "gpu_test": gpu_test,
             "gpu_health": gpu_health or gpu_test,
             "journal": journal,
         }
-        answers = self.remote.query(usable, question, on_event)
-        for name in names:
+        for name, answer in self.remote.query(self.hosts if names is None else names, question, on_event):
             try:
-                if not HOST_NAME.fullmatch(name):
-                    raise StackfixError("bad-host", "Ansible could take this name for a pattern. Rename the host.")
-                _, answer = next(answers)
                 facts: HostFacts | HostError = self._facts_from(name, answer, snapshot)
             except StackfixError as error:
                 if error.code in _CONTROLLER_ERRORS:
                     raise
                 facts = HostError(name, error)
             yield facts
-        next(answers, None)  # deletes the directory of answers
 
     def _facts_from(self, name: str, answer: Answer | StackfixError, with_snapshot: bool) -> HostFacts:
         if isinstance(answer, StackfixError):

@@ -9,10 +9,11 @@ import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
 from difflib import get_close_matches
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +48,26 @@ class InventoryHost:
     slurm_node: str = ""
     address: str = ""
     """Its ansible_host and ansible_port, unrendered."""
+
+
+class PendingHosts(Mapping[str, InventoryHost]):
+    """The hosts of an inventory that is still being read. Any use waits for that, and raises its error."""
+
+    def __init__(self, reading: Future[list[InventoryHost]]) -> None:
+        self._reading = reading
+
+    @cached_property
+    def _hosts(self) -> dict[str, InventoryHost]:
+        return {host.name: host for host in self._reading.result()}
+
+    def __getitem__(self, name: str) -> InventoryHost:
+        return self._hosts[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._hosts)
+
+    def __len__(self) -> int:
+        return len(self._hosts)
 
 
 class _NoMatch(Exception):

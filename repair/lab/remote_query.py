@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import base64
 import ctypes
+import fcntl
 import hashlib
 import json
 import sys
 import threading
 import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cache
@@ -18,7 +19,7 @@ from pathlib import Path
 from typing import Any
 
 from repair.deploy import settings
-from repair.deploy.ansible import Connection, Event, run_playbook, work_directory
+from repair.deploy.ansible import HOST_NAME, Connection, Event, run_playbook, work_directory
 from repair.deploy.bundle import asking_program, asking_sources, fixed_play, sudo_plugin
 from repair.deploy.causes import cause_of
 from repair.facts.host_facts import bad_answer
@@ -44,52 +45,65 @@ class RemoteQuery:
         return replace(self, connection=replace(self.connection, arguments=(*self.connection.arguments, "--become")))
 
     def query(
-        self, hosts: Sequence[str], question: Mapping[str, Any], on_event: Callable[[Event], None] = lambda event: None
+        self,
+        hosts: Collection[str],
+        question: Mapping[str, Any],
+        on_event: Callable[[Event], None] = lambda event: None,
     ) -> Iterator[tuple[str, Answer | StackfixError]]:
         """Yield each host's answer or error, in order. The answers wait on disk, and are unpacked one at a time.
 
-        Ansible goes on with the later hosts while the caller works on the first.
+        Ansible goes on with the later hosts while the caller works on the first. It starts up while `hosts`
+        may still be unknown, and contacts none until all are.
         """
-        if not hosts:
-            return
         last: dict[str, Event] = {}
-        ended = {host: threading.Event() for host in hosts}
+        ended: set[str] = set()
+        news = threading.Condition()
         abandoned = threading.Event()
 
         def record(event: Event) -> None:
             last[event.host] = event
             on_event(event)
-            if event.status != "started" and event.host in ended:
-                ended[event.host].set()
+            if event.status != "started":
+                with news:
+                    ended.add(event.host)
+                    news.notify()
+
+        def notify(_: object) -> None:
+            with news:
+                news.notify()
 
         def run(work: Path) -> str:
-            try:
-                _slow_polling_down()
-                return run_playbook(
-                    work,
-                    _PLAY,
-                    self._with_forks(),
-                    record,
-                    hosts=hosts,
-                    variables={"stackfix_ask_timeout": self.timeout},
-                    cancelled=abandoned.is_set,
-                    on_output=self.on_output,
-                )
-            finally:
-                for event in ended.values():
-                    event.set()
+            _slow_polling_down()
+            return run_playbook(
+                work,
+                _PLAY,
+                self._with_forks(),
+                record,
+                variables={"stackfix_ask_timeout": self.timeout},
+                cancelled=abandoned.is_set,
+                on_output=self.on_output,
+            )
 
         with (
             work_directory({**_files(), "question.py": asking_program(question)}) as work,
             ThreadPoolExecutor(1) as pool,
         ):
             try:
-                playbook = pool.submit(run, work)
-                for host in hosts:
-                    ended[host].wait()
+                with (work / "project" / "hosts").open("x", encoding="utf-8") as listing:
+                    fcntl.flock(listing, fcntl.LOCK_EX)
+                    playbook = pool.submit(run, work)
+                    playbook.add_done_callback(notify)
+                    print(*filter(HOST_NAME.fullmatch, hosts), file=listing, flush=True)
+                    fcntl.flock(listing, fcntl.LOCK_UN)  # closing would not do while a forked child has the file open
+                for number, host in enumerate(hosts, 1):
+                    if not HOST_NAME.fullmatch(host):
+                        yield host, _bad_name()
+                        continue
+                    with news:
+                        while host not in ended and not playbook.done():
+                            news.wait()
                     file = work / "project" / f"answer-{hashlib.sha256(host.encode()).hexdigest()}"
-                    has_ended_early = host not in last or last[host].status == "started"
-                    output = playbook.result() if has_ended_early or host == hosts[-1] else ""
+                    output = playbook.result() if host not in ended or number == len(hosts) else ""
                     yield host, _answer_in(file) if file.exists() else _error_of(last.get(host), output)
             finally:
                 abandoned.set()
@@ -140,8 +154,13 @@ def _files() -> dict[str, str]:
     return {
         **fixed_play(_PLAY),
         **sudo_plugin(),
+        "lookup_plugins/stackfix_hosts.py": Path(__file__).with_name("hosts_plugin.py").read_text(encoding="utf-8"),
         "action_plugins/stackfix_ask.py": Path(__file__).with_name("ask_plugin.py").read_text(encoding="utf-8"),
     }
+
+
+def _bad_name() -> StackfixError:
+    return StackfixError("bad-host", "Ansible could take this name for a pattern. Rename the host.")
 
 
 def _answer_in(file: Path) -> Answer | StackfixError:

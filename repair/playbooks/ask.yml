@@ -1,6 +1,6 @@
 ---
 - name: Query the hosts
-  hosts: all
+  hosts: "{{ query('stackfix_hosts') }}"
   gather_facts: false
   vars:
     ansible_become_user: root

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -35,7 +35,10 @@ class RelayedQuery(RemoteQuery):
     ask: Callable[[Message], Message]
 
     def query(
-        self, hosts: Sequence[str], question: Mapping[str, Any], on_event: Callable[[Event], None] = lambda event: None
+        self,
+        hosts: Collection[str],
+        question: Mapping[str, Any],
+        on_event: Callable[[Event], None] = lambda event: None,
     ) -> Iterator[tuple[str, Answer | StackfixError]]:
         for host in hosts:
             yield host, unpack(self.ask(dict(question)).get("answer", ""))

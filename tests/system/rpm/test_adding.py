@@ -83,7 +83,7 @@ def test_a_repository_that_is_turned_off_is_not_added_again(boot):
     machine.run("rm /etc/yum.repos.d/site-cuda.repo")
     blocked = plan(machine, "--add-repo", expect=1)["blocked"]
     assert (blocked["code"], "/etc/yum.repos.d/epel.repo" in blocked["message"]) == ("repo-conflict", True)
-    machine.run(blocked["message"].split("`")[-2] + " -y")
+    machine.run(blocked["message"].partition("(sudo ")[2].partition(")")[0] + " -y")
     shown = plan(machine, "--add-repo")
     assert added(shown) == ["stackfix-nvidia.repo"]
     assert machine.stackfix("apply", "--yes", "--add-repo").returncode == 2

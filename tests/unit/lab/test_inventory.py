@@ -215,11 +215,12 @@ def test_usage_is_checked_before_any_host_is_contacted(capsys, line, words):
 
 
 def test_a_name_that_could_be_a_pattern_a_path_or_a_template_is_never_contacted(tmp_path, capsys):
-    names = ["!a", "../b", "-oProxyCommand=c", "{{ d }}"]
+    names = ["!a", "../b", "-oProxyCommand=c", "{{ lookup('pipe', 'touch ran') }}"]
     write(tmp_path, {"hosts.json": json.dumps({"all": {"hosts": dict.fromkeys(names)}})})
     assert main(["snapshot", "-i", "hosts.json", "-o", "saved", "--json"]) == 3
     hosts = json.loads(capsys.readouterr().out)["hosts"]
     assert {host["name"]: host["error"]["code"] for host in hosts} == dict.fromkeys(names, "bad-host")
+    assert not list(tmp_path.rglob("ran"))
 
 
 def test_a_run_that_plans_nothing_takes_an_inventory_with_templates(tmp_path):
