@@ -95,6 +95,8 @@ class _MachineFacts:
         self.notes: tuple[str, ...] = ()
         self._facts: tuple[Machine | None, Sequence[Finding]] = None, ()
         self._may_read_local = not (args.no_machine or args.snapshot)
+        self._lacks_environment = not args.no_machine
+        self._is_local = not args.snapshot
         self._has_binary = bool(args.binary)
         if args.snapshot:
             from repair.assess.assessment import assess
@@ -111,6 +113,13 @@ class _MachineFacts:
         if self._may_read_local and parts is not None:
             self._may_read_local = False
             self._read_local(parts)
+        machine, findings = self._facts
+        if machine and parts and parts.environment and self._lacks_environment:
+            from repair.environment import environment_findings
+            from repair.model.findings import worst_first
+
+            self._lacks_environment = False
+            self._facts = machine, worst_first([*findings, *environment_findings(machine, self._is_local)])
         return self._facts
 
     def _read_local(self, parts: MachineParts) -> None:
@@ -119,13 +128,7 @@ class _MachineFacts:
             self.notes = ("This machine's facts were left out: it has no NVIDIA GPU.",)
             return
         try:
-            machine, findings = (not parts.whole and _check_quickly()) or _check_whole()
-            if parts.environment:
-                from repair.environment import environment_findings
-                from repair.model.findings import worst_first
-
-                findings = worst_first([*findings, *environment_findings(machine)])
-            self._facts = machine, findings
+            self._facts = (not parts.whole and _check_quickly()) or _check_whole()
         except StackfixError as error:
             self.notes = (f"This machine's facts were left out. {error.message}",)
 

@@ -57,13 +57,14 @@ def verify(
 
 
 def _environment_checks(named: str | None, is_local: bool) -> list[_Check]:
-    if named is None and not is_local:
-        return []
     from repair.environment import active_environment, check_environment, find_environment
 
     if named is not None:
         return [partial(check_environment, find_environment(named), is_local=is_local)]
     active = active_environment()
+    if active and not is_local:
+        left_out = NotRun(f"the active environment {active.root}", "--env compares it with other hosts")
+        return [lambda machine: ([], [left_out])]
     return [partial(check_environment, active)] if active else []
 
 

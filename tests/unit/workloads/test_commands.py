@@ -149,8 +149,17 @@ def test_the_active_environment_is_judged_on_this_machine_only(
     monkeypatch.setenv("PATH", f"{environment}/bin", prepend=":")
     assert "driver-too-old" in faults(stackfix("verify", "--json"))
     snapshot = saved(server(570))
-    assert faults(stackfix("verify", "--snapshot", snapshot, "--json")) == set()
+    elsewhere = stackfix("verify", "--snapshot", snapshot, "--json")
+    assert faults(elsewhere) == set()
+    assert f"the active environment {environment}" in str(host_of(elsewhere)["not_run"])
     assert "driver-too-old" in faults(stackfix("verify", "--snapshot", snapshot, "--env", environment, "--json"))
+
+
+def test_explain_judges_the_active_environment_against_a_snapshot(stackfix, saved, environment, monkeypatch):
+    monkeypatch.setenv("VIRTUAL_ENV", str(environment))
+    log = project("job.log", "torch.cuda.is_available() returns False\n")
+    printed = stackfix("explain", log, "--snapshot", saved(server(570))).out
+    assert "likely     The driver is too old for this CUDA" in printed
 
 
 def test_the_users_faults_do_not_count_against_a_change(stackfix, environment, rebooted_here):
