@@ -12,9 +12,11 @@ from tests.bed.environment import ENVIRONMENT_INSIDE
 from tests.bed.lab import Lab
 
 HOSTS = 20
+FIRST = "stackfix verify, first"
 COMMANDS = {
     "ansible -m setup": f"{ENVIRONMENT_INSIDE}/bin/ansible -i hosts.ini all -m setup",
-    "stackfix verify": "stackfix verify -i hosts.ini",
+    FIRST: "stackfix verify -i hosts.ini",
+    "stackfix verify, repeated": "stackfix verify -i hosts.ini",
 }
 
 
@@ -24,9 +26,13 @@ def measure(image, rounds):
         for number in range(HOSTS):
             # Real hosts differ in small ways, so none may be answered from another's result.
             lab.add(f"gpu{number:02}", image).write("/etc/modprobe.d/site.conf", f"# nvidia, host {number}\n")
+        lab.run("sleep 2")  # stackfix caches nothing about files that are younger
         for _ in range(rounds):
             for name, command in COMMANDS.items():
                 lab.run("for socket in .ansible/cp/*; do ssh -O exit -S $socket host; done; true", check=False)
+                if name == FIRST:
+                    for machine in (lab.controller, *lab.hosts.values()):
+                        machine.run("rm -rf .cache/stackfix", user="admin")
                 before = os.times()
                 lab.run(command)
                 after = os.times()
@@ -42,4 +48,4 @@ if __name__ == "__main__":
     for name, runs in results.items():
         wall, cpu = map(statistics.median, zip(*runs, strict=True))
         each = ", ".join(f"{elapsed:.1f}" for elapsed, _ in runs)
-        print(f"  {name:<18}{wall:5.1f} s  (of {each}), with {cpu:.1f} s of the controller's processor time")
+        print(f"  {name:<27}{wall:5.1f} s  (of {each}), with {cpu:.1f} s of the controller's processor time")
