@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import ast
 import json
+import re
 from collections.abc import Iterator, Mapping
 from functools import cache
 from importlib.util import resolve_name
@@ -13,6 +13,8 @@ from typing import Any
 from repair.deploy.collection import collection_files
 
 ROOT = Path(__file__).resolve().parents[2]
+# repair/host imports its own modules only so. Parsing the files would take a tenth of a second.
+_IMPORT = re.compile(r"(?m)^ *from (\.[\w.]*) import (\([^)]*\)|.*)")
 
 
 def support_files() -> dict[str, str]:
@@ -38,8 +40,8 @@ def fixed_play(name: str) -> dict[str, str]:
 
 def asking_program(question: Mapping[str, Any]) -> str:
     """Return a Python program that prints a host's reply to the question, and needs nothing installed there."""
-    message = json.dumps({"request": {"question": question}, "files": asking_sources()})
-    return f"{(ROOT / 'repair/host/launch.py').read_text(encoding='utf-8')}\nrun_sent({message!r})\n"
+    launch = (ROOT / "repair/host/launch.py").read_text(encoding="utf-8")
+    return f"{launch}\nrun_question(json.loads({json.dumps(question)!r}), {asking_sources()!r})\n"
 
 
 @cache
@@ -67,8 +69,7 @@ def _path_of(name: str) -> str | None:
 
 def _imports(path: str, source: str) -> Iterator[str]:
     package = path.rpartition("/")[0].replace("/", ".")
-    for node in ast.walk(ast.parse(source)):
-        if isinstance(node, ast.ImportFrom):
-            module = resolve_name("." * node.level + (node.module or ""), package)
-            yield module
-            yield from (f"{module}.{alias.name}" for alias in node.names)
+    for relative, names in _IMPORT.findall(source):
+        module = resolve_name(relative, package)
+        yield module
+        yield from (f"{module}.{name}" for name in re.findall(r"\w+", names))

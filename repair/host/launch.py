@@ -1,6 +1,6 @@
 """Starts the runtime on a host that has neither stackfix nor Ansible.
 
-This file is sent as a program, followed by a call of `run_sent` that holds what is needed of repair/host.
+This file is sent as a program, followed by a call of `run_sent` or `run_question` with what is needed of repair/host.
 A run keeps those files under /run from its first task to its last, so that they are sent only once.
 """
 
@@ -56,13 +56,10 @@ class Sources:
 def run_sent(message: str) -> None:
     """Answer the `request` of a JSON message that also holds the runtime's `files`."""
     sent = json.loads(message)
-    sources, request = Sources(sent["files"]), sent["request"]
-    sys.meta_path.insert(0, sources)
-    if "question" in request:
-        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-        print(json.dumps(_reply(request["question"], sources)), flush=True)
-        os._exit(0)  # taking the interpreter down would add a tenth
-    result = _answer(request)
+    if "question" in sent["request"]:
+        run_question(sent["request"]["question"], sent["files"])
+    sys.meta_path.insert(0, Sources(sent["files"]))
+    result = _answer(sent["request"])
     if result.get("run"):
         _keep(sent["files"], KEPT + result["run"])
     print(json.dumps(result))
@@ -73,15 +70,19 @@ def run_kept(request: str) -> None:
     print(json.dumps(_answer(json.loads(request))))
 
 
-def _reply(question: "Message", sources: Sources) -> "Message":
-    """Reply to a question, with the login user's cache. Compiling the probe takes as long as running it."""
-    cache = importlib.import_module("repair.host.cache").Cache(json.dumps(sources.files, sort_keys=True))
+def run_question(question: "Message", files: "dict[str, str]") -> None:
+    """Reply to a question, and exit. Compiling takes as long as the probe, so the login user's cache keeps the code."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    sources = Sources(files)
+    sys.meta_path.insert(0, sources)
+    cache = importlib.import_module("repair.host.cache").Cache("\0".join(map("\0".join, sorted(files.items()))))
     earlier = cache.read("runtime", "") or {}
     sources.compiled.update(earlier)
-    result = importlib.import_module("repair.host.ask").reply(question, cache.cached)  # type: Message
+    result = importlib.import_module("repair.host.ask").reply(question, cache.cached)
     if len(sources.compiled) > len(earlier):
         cache.write("runtime", "", sources.compiled)
-    return result
+    print(json.dumps(result), flush=True)
+    os._exit(0)  # taking the interpreter down would add a tenth
 
 
 def _answer(request: "Message") -> "Message":

@@ -41,7 +41,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         # Some ways of becoming root need the terminal that a pipe takes away.
         result = {} if self._connection.become else _result_in(self._start("-", program))
         if not result:
-            done = self._start_copy(program)
+            done = self._start_copy(program, task_vars.get("stackfix_remote_tmp", "/tmp"))
             said = f"{done['stderr']} {done['stdout']}".strip()[-2000:]
             result = _result_in(done) or {"failed": True, "msg": said or f"Python ended with status {done['rc']}."}
         if "answer" in result:
@@ -54,8 +54,10 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         command = shlex.join(["/bin/sh", "-c", START_PYTHON, "stackfix", path])
         return dict(self._low_level_execute_command(command, in_data=feed))
 
-    def _start_copy(self, program: bytes) -> dict[str, Any]:
+    def _start_copy(self, program: bytes, place: str) -> dict[str, Any]:
         """Copy the program to the host, and run it there. Ansible deletes the copy when the task ends."""
+        # Root cannot read a home directory on NFS, which is Ansible's own choice.
+        self._connection._shell.set_option("remote_tmp", self._templar.template(place))
         directory = self._make_tmp_path()
         path = self._connection._shell.join_path(directory, "stackfix.py")
         self._transfer_data(path, program)

@@ -77,9 +77,8 @@ class RemoteQuery:
             return run_playbook(
                 work,
                 _PLAY,
-                self._with_forks(),
+                self._with_settings(),
                 record,
-                variables={"stackfix_ask_timeout": self.timeout},
                 cancelled=abandoned.is_set,
                 on_output=self.on_output,
             )
@@ -108,11 +107,12 @@ class RemoteQuery:
             finally:
                 abandoned.set()
 
-    def _with_forks(self) -> Connection:
-        """Return the connection with more hosts at once than Ansible's five, unless the user has set a number."""
-        if settings.of_user("ANSIBLE_FORKS", "defaults", "forks") is not None:
-            return self.connection
-        return replace(self.connection, environment={"ANSIBLE_FORKS": str(FORKS), **self.connection.environment})
+    def _with_settings(self) -> Connection:
+        """Return the connection with its time limit, and more forks than Ansible's five unless the user set them."""
+        environment = {"ANSIBLE_TASK_TIMEOUT": str(self.timeout)}
+        if settings.of_user("ANSIBLE_FORKS", "defaults", "forks") is None:
+            environment["ANSIBLE_FORKS"] = str(FORKS)
+        return replace(self.connection, environment={**environment, **self.connection.environment})
 
     def query_one(self, host: str, question: Mapping[str, Any]) -> Answer:
         ((_, answer),) = self.query([host], question)

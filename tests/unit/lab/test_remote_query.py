@@ -1,12 +1,15 @@
 """A query hands over each answer as it comes, with a scripted Ansible."""
 
+import ast
 import hashlib
 import threading
 import time
+from importlib.util import resolve_name
 
 import pytest
 
 from repair.deploy.ansible import Connection, Event
+from repair.deploy.bundle import ROOT, asking_sources
 from repair.host.ask import pack
 from repair.lab.remote_query import RemoteQuery
 from repair.model.errors import StackfixError
@@ -60,4 +63,17 @@ def test_an_error_of_the_controller_reaches_the_caller(query):
 def test_the_users_forks_stand(query, monkeypatch):
     monkeypatch.setenv("ANSIBLE_FORKS", "2")
     ((_, error),) = query(lambda connection, cancelled: str(connection.environment))
-    assert error.message.endswith("{}")
+    assert error.message.endswith("{'ANSIBLE_TASK_TIMEOUT': '600'}")
+
+
+def test_a_host_is_sent_every_module_that_its_reply_may_import():
+    sources = asking_sources()
+    for path, source in sources.items():
+        package = path.rpartition("/")[0].replace("/", ".")
+        for node in ast.walk(ast.parse(source)):
+            if isinstance(node, ast.ImportFrom):
+                module = resolve_name("." * node.level + (node.module or ""), package).replace(".", "/")
+                for stem in (module, *(f"{module}/{alias.name}" for alias in node.names)):
+                    files = [file for file in (f"{stem}.py", f"{stem}/__init__.py") if (ROOT / file).is_file()]
+                    assert set(files) <= sources.keys(), path
+    assert "repair/host/actions/packages.py" not in sources
