@@ -18,7 +18,7 @@ from repair.model.codes import Code
 from repair.model.errors import ResolutionError
 from repair.model.findings import Finding, NotRun, worst_first
 from repair.model.remedy import Remedy, stackfix
-from repair.workloads import age, choices, commands, compiling, conflicts, rule
+from repair.workloads import age, choices, commands, compiling, conflicts, corrections, rule
 from repair.workloads.model import Choice, Option, Workload
 from repair.workloads.wanted import FRAMEWORKS, is_of_a_build, wanted_of
 
@@ -123,7 +123,7 @@ def _of_missing_caps(judged: Choice) -> Iterator[str]:
     """Say which limits of the frameworks a project's file lacks. Where it was resolved, only the broken ones count."""
     workload = judged.workload
     broken = []
-    for cap in map(Requirement, commands.missing_caps(judged)):
+    for cap in map(Requirement, corrections.missing_caps(judged)):
         version = workload.versions.get(cap.name)
         if not (version and cap.specifier.contains(version, prereleases=True)):
             broken.append(str(cap))

@@ -8,13 +8,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from packaging.specifiers import SpecifierSet
-
 from repair.knowledge import arguments
 from repair.machine.model import Machine
 from repair.model.remedy import HostCommand, Remedy
 from repair.versions import Version
-from repair.workloads import base_image, compiling, conda, conflicts, other_builds, pip_command, pythons
+from repair.workloads import base_image, compiling, conda, corrections, other_builds, pip_command, pythons
 from repair.workloads.compiling import Toolchain, toolchain_for
 from repair.workloads.files import Project
 from repair.workloads.model import Choice, Option
@@ -22,7 +20,6 @@ from repair.workloads.pip_command import name_in, path_argument
 
 _UV_FETCHES_FROM = Version.parse("3.8")
 _VENV_UPGRADES_PIP_FROM = Version.parse("3.9")
-_NUMPY_2_FROM = Version.parse("3.9")
 _BUILD_TOOLS = ("setuptools", "wheel", "packaging", "ninja", "psutil")
 
 
@@ -47,41 +44,12 @@ def _changed(choice: Choice) -> list[Option]:
     return [option for option in choice.options if not option.is_as_written]
 
 
-def _corrections(choice: Choice) -> list[str]:
-    """List what the builds need, and neither the project's file nor the arguments of a changed build see to."""
-    project = choice.workload.listing.project
-    found = [*map(str, project.implied), *pip_command.overruled(choice).values(), *missing_caps(choice)]
-    return list(dict.fromkeys(found))
-
-
-def missing_caps(choice: Choice) -> list[str]:
-    """List the limits that the project lacks, for its builds from conda and those that stay as written."""
-    workload, project = choice.workload, choice.workload.listing.project
-    if project.is_locked or base_image.holds_framework(project.base_image):
-        return []
-    found = list(workload.caps)
-    own = [*workload.requirements, *project.constraints, *conda.requirements_of(project)]
-    predates_numpy_2 = Version.parse(python_for(choice)) < _NUMPY_2_FROM
-    for option in choice.options:
-        for cap in arguments.caps(option.build, gpus=()):
-            name, _, bound = cap.partition("<")
-            limits = [one.specifier for one in own if one.name == name]
-            is_kept = any(conflicts.are_disjoint(limit, SpecifierSet(f">={bound}")) for limit in limits)
-            # conda's own packages limit the others.
-            is_needless = predates_numpy_2 if name == "numpy" else option.part.is_from_conda
-            if (option.is_as_written or option.part.is_from_conda) and not (is_kept or is_needless):
-                found.append(cap)
-        if option.part.is_from_conda and conda.gets_too_new_mkl(project, option.build):
-            found.append(arguments.MKL_CAP)
-    return list(dict.fromkeys(found))
-
-
-def _pip_afterwards(choice: Choice, machine: Machine, corrections: Sequence[str]) -> list[list[str]]:
+def _pip_afterwards(choice: Choice, machine: Machine, needed: Sequence[str]) -> list[list[str]]:
     """List the arguments of each `pip install` that leads from the project as it is written to the chosen builds."""
     first = other_builds.before_replacing(choice)
     changed = pip_command.of_builds(replace(first, options=tuple(_changed(first))), machine, replaces=True)
     tied = pip_command.tied_pins(first) if changed else []
-    words = [*(one for one in corrections if one not in changed), *tied, *changed]
+    words = [*(one for one in needed if one not in changed), *tied, *changed]
     return [*filter(None, [words]), *other_builds.replacements(choice)]
 
 
@@ -93,26 +61,6 @@ def _subject(choice: Choice) -> str:
     return f"{workload} with {choice}"
 
 
-def python_for(choice: Choice, at_hand: Sequence[str] = ()) -> str:
-    """Pick a Python for which every chosen build is published. The project's own wish comes second."""
-    workload = choice.workload
-    if choice.dry_run and choice.dry_run.python:
-        return choice.dry_run.python
-    resolved = [[option.resolution.python] for option in choice.options if option.resolution]
-    published = map(arguments.pythons_for, choice.builds)
-    return pythons.preferred(
-        pythons.common(*published, workload.pythons, *resolved, pythons.of_pinned_numpy(workload.listing)), at_hand
-    )
-
-
-def pythons_at_hand(choice: Choice, machine: Machine) -> list[str]:
-    """List the Pythons that pip's command need not fetch: the active environment's, and the system's."""
-    workload = choice.workload
-    if workload.listing.project.idiom != "pip":
-        return []
-    return [workload.destination.python if workload.destination else "", pythons.of_system(machine)]
-
-
 def with_condas_cuda(choice: Choice, machine: Machine) -> Remedy | None:
     """Return pip's command with an old CUDA and cuDNN from conda, if the machine lacks only those."""
     libraries = conda.libraries_for(choice, machine)
@@ -122,7 +70,7 @@ def with_condas_cuda(choice: Choice, machine: Machine) -> Remedy | None:
 def _pip(choice: Choice, machine: Machine, libraries: Sequence[str] = ()) -> Remedy:
     workload, system_python = choice.workload, pythons.of_system(machine)
     destination, name, root = workload.destination, workload.listing.short_name, workload.listing.project.root
-    python = python_for(choice, pythons_at_hand(choice, machine))
+    python = pythons.for_choice(choice, pythons.at_hand_for(choice, machine))
     toolchain = toolchain_for(choice, machine)
     lacks_toolchain = toolchain is not None and toolchain.lack is not None
     needs_condas_nvcc = bool(toolchain and toolchain.lack and not toolchain.wheels)
@@ -188,7 +136,7 @@ def _requirements(choice: Choice, machine: Machine) -> tuple[list[str], list[str
         else:
             others += pins
         others += arguments.caps(option.build, machine.models)
-    return from_torch_index, list(dict.fromkeys([*others, *_corrections(choice)]))
+    return from_torch_index, list(dict.fromkeys([*others, *corrections.of(choice)]))
 
 
 def _extras(project: Project, for_an_extra: str, for_a_group: str) -> list[str]:
@@ -198,7 +146,7 @@ def _extras(project: Project, for_an_extra: str, for_a_group: str) -> list[str]:
 def _uv(choice: Choice, machine: Machine) -> Remedy:
     workload, torch = choice.workload, choice.torch
     path = workload.listing.project.path
-    flags = ["--project", path_argument(path.parent), "--python", python_for(choice)]
+    flags = ["--project", path_argument(path.parent), "--python", pythons.for_choice(choice)]
     from_torch_index, others = _requirements(choice, machine)
     uv = _settings(choice, toolchain_for(choice, machine)) + (workload.uv or "uv")
     extras = _extras(workload.listing.project, "--extra", "--group")
@@ -230,7 +178,7 @@ def _uv_index(name: str, address: str) -> list[str]:
 
 
 def _poetry(choice: Choice, machine: Machine) -> Remedy:
-    torch, python = choice.torch, python_for(choice)
+    torch, python = choice.torch, pythons.for_choice(choice)
     poetry = ["poetry", "-C", path_argument(choice.workload.listing.project.path.parent)]
     from_torch_index, others = _requirements(choice, machine)
     commands = [[*poetry, "env", "use", f"python{python}"]]
@@ -264,12 +212,12 @@ def _conda(choice: Choice, machine: Machine) -> Remedy:
     verb = ["env", "create", "-n", name, "-f"] if is_yaml else ["create", "-y", "-n", name, "--file"]
     create = shlex.join(["conda", *verb, path_argument(project.path)])
     commands: list[Sequence[str] | str] = [_settings(choice, toolchain_for(choice, machine)) + create]
-    corrections = _corrections(choice)
+    needed = corrections.of(choice)
     dated = choice.dry_run.limits if choice.dry_run else ()
     of_conda = {package.name for package in project.conda_packages}
     of_conda |= {"numpy", "pillow"} if any(option.part.is_from_conda for option in choice.options) else set()
     of_conda -= {requirement.name for requirement in choice.workload.requirements}
-    limits = [one for one in corrections if name_in(one) in of_conda or one == arguments.MKL_CAP]
+    limits = [one for one in needed if name_in(one) in of_conda or one == arguments.MKL_CAP]
     replaced = [option for option in _changed(choice) if option.part.is_from_conda]
     for option in replaced:
         if any(package.name == "cpuonly" for package in project.conda_packages):
@@ -281,7 +229,7 @@ def _conda(choice: Choice, machine: Machine) -> Remedy:
     if limits and not replaced:
         channels = [word for channel in project.conda_channels for word in ("-c", channel)]
         commands.append(["conda", "install", "-y", "-n", name, *channels, *limits])
-    for words in _pip_afterwards(choice, machine, [*(one for one in corrections if one not in limits), *dated]):
+    for words in _pip_afterwards(choice, machine, [*(one for one in needed if one not in limits), *dated]):
         commands.append(["conda", "run", "-n", name, "pip", "install", *words])
     return Remedy(f"Install {_subject(choice)}, without root, in a new conda environment", _chain(*commands))
 
@@ -295,11 +243,11 @@ def _dockerfile(choice: Choice, machine: Machine) -> Remedy:
         is_twin = base_image.cuda_of(wrong.image) == base_image.cuda_of(wrong.replacement)
         lacking = "" if is_twin else ", which has no Python until you install one"
         edits.append(f"start from {wrong.replacement}{lacking}, in place of {wrong.image}")
-    corrections = _corrections(choice)
-    if arguments.MKL_CAP in corrections:
-        corrections.remove(arguments.MKL_CAP)
+    needed = corrections.of(choice)
+    if arguments.MKL_CAP in needed:
+        needed.remove(arguments.MKL_CAP)
         edits.append(f"have conda install '{arguments.MKL_CAP}' together with pytorch")
-    for words in _pip_afterwards(choice, machine, corrections):
+    for words in _pip_afterwards(choice, machine, needed):
         lines.append(shlex.join(["RUN", "pip", "install", *words]))
     if lines:
         place = "after its last pip install"

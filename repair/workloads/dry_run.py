@@ -14,7 +14,7 @@ from repair.knowledge import arguments
 from repair.knowledge.frameworks import Build
 from repair.machine.model import Machine
 from repair.versions import Version
-from repair.workloads import age, commands, doubts, files, limits, pip_command, pythons, uv
+from repair.workloads import age, doubts, files, limits, pip_command, pythons, uv
 from repair.workloads.model import Choice, DryRun, Versions
 from repair.workloads.wanted import is_of_a_build
 
@@ -106,7 +106,7 @@ class _Resolving:
 
     def _pythons(self) -> list[str]:
         """List the Python that the command would name, then the older ones that will do, then the newer."""
-        first = commands.python_for(self._choice, commands.pythons_at_hand(self._choice, self._machine))
+        first = pythons.for_choice(self._choice, pythons.at_hand_for(self._choice, self._machine))
         if self._project.idiom in ("conda", "dockerfile") and len(self._workload.pythons) == 1:
             return list(self._workload.pythons)
         allowed = pythons.common(*map(arguments.pythons_for, self._choice.builds), self._workload.pythons)

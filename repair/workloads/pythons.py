@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from repair.knowledge import wheels
+from repair.knowledge import arguments, wheels
 from repair.machine.model import Machine
 from repair.versions import Version
 from repair.workloads import conda
 from repair.workloads.listing import Listing
+from repair.workloads.model import Choice
 from repair.workloads.wanted import Wanted, exact_pin
 
 # Of the maintained series, the one for which the most GPU packages have wheels.
@@ -59,3 +60,21 @@ def of_settled(wanted: Wanted) -> tuple[str, ...]:
     releases = wanted.releases()
     is_capped = releases and releases[-1] != wheels.releases_of(wanted.framework)[-1]
     return releases[-1].pythons if is_capped else ()
+
+
+def for_choice(choice: Choice, at_hand: Sequence[str] = ()) -> str:
+    """Pick a Python for which every chosen build is published. The project's own wish comes second."""
+    workload = choice.workload
+    if choice.dry_run and choice.dry_run.python:
+        return choice.dry_run.python
+    resolved = [[option.resolution.python] for option in choice.options if option.resolution]
+    published = map(arguments.pythons_for, choice.builds)
+    return preferred(common(*published, workload.pythons, *resolved, of_pinned_numpy(workload.listing)), at_hand)
+
+
+def at_hand_for(choice: Choice, machine: Machine) -> list[str]:
+    """List the Pythons that pip's command need not fetch: the active environment's, and the system's."""
+    workload = choice.workload
+    if workload.listing.project.idiom != "pip":
+        return []
+    return [workload.destination.python if workload.destination else "", of_system(machine)]
