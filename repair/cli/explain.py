@@ -97,6 +97,7 @@ class _MachineFacts:
         self._may_read_local = not (args.no_machine or args.snapshot)
         self._lacks_environment = not args.no_machine
         self._is_local = not args.snapshot
+        self._has_no_gpu = False
         self._has_binary = bool(args.binary)
         if args.snapshot:
             from repair.assess.assessment import assess
@@ -114,6 +115,12 @@ class _MachineFacts:
             self._may_read_local = False
             self._read_local(parts)
         machine, findings = self._facts
+        if parts and parts.environment and self._lacks_environment and (name := self._name_if_without_gpu()):
+            from repair.environment import findings_without_gpu
+
+            if found := findings_without_gpu(name):
+                self.notes = ()
+                return None, found
         if machine and parts and parts.environment and self._lacks_environment:
             from repair.environment import environment_findings
             from repair.model.findings import worst_first
@@ -122,9 +129,17 @@ class _MachineFacts:
             self._facts = machine, worst_first([*findings, *environment_findings(machine, self._is_local)])
         return self._facts
 
+    def _name_if_without_gpu(self) -> str:
+        machine = self._facts[0]
+        if machine is None:
+            return "This machine" if self._has_no_gpu else ""
+        is_certain = machine.system.platform == "native" and any(one.code == Code.NO_GPU for one in self._facts[1])
+        return machine.name if is_certain else ""
+
     def _read_local(self, parts: MachineParts) -> None:
         """Check this machine. One that cannot be read is a note: the log can still be explained."""
         if not _has_nvidia_gpu():
+            self._has_no_gpu = True
             self.notes = ("This machine's facts were left out: it has no NVIDIA GPU.",)
             return
         try:

@@ -15,7 +15,14 @@ if TYPE_CHECKING:
     from repair.machine.model import Machine
     from repair.model.findings import Finding, NotRun
 
-__all__ = ["Environment", "active_environment", "check_environment", "environment_findings", "find_environment"]
+__all__ = [
+    "Environment",
+    "active_environment",
+    "check_environment",
+    "environment_findings",
+    "find_environment",
+    "findings_without_gpu",
+]
 
 _ABOUT_THE_BUILD = (Code.DRIVER_TOO_OLD, Code.GPU_TOO_OLD, Code.GPU_TOO_NEW, Code.PTX_TOO_NEW, Code.CPU_ONLY_BUILD)
 
@@ -43,3 +50,13 @@ def environment_findings(machine: Machine, is_local: bool = True) -> list[Findin
     findings = check_environment(environment, machine, is_local)[0]
     replacements = {finding.remedy for finding in findings if finding.code in _ABOUT_THE_BUILD and finding.remedy}
     return [finding for finding in findings if finding.code in _ABOUT_THE_BUILD or finding.remedy not in replacements]
+
+
+def findings_without_gpu(name: str) -> list[Finding]:
+    """Return what `explain` can weigh on the machine `name`, which has no GPU. Empty without an active framework."""
+    environment = active_environment()
+    if environment is None:
+        return []
+    from repair.environment.without_gpu import findings
+
+    return findings(environment, name)

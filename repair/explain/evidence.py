@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _INCOMPATIBILITY: Mapping[str, float] = {"confirmed": 84, "unconfirmed": 62}
 _FINDING = {"fault": 86, "warning": 62}
+_NO_GPU_HERE = 84
 _SPECIFIC = 65
 """From this weight a message says more than a circumstance can."""
 _OFTEN = 40
@@ -169,6 +170,23 @@ def from_findings(findings: Sequence[Finding], admitted: set[Code], now: Situati
             weight = _FINDING["warning" if has_own_libraries and is_about_libraries else finding.severity]
             quoted = tuple(f"{name}: {line}" for line in finding.evidence[:2])
             yield Support(code, weight, finding.message, quoted, finding.remedy, is_finding=True)
+
+
+def _is_of_no_gpu(signature: Signature) -> bool:
+    return signature.kind == "unused" or "said-to-have-no-gpu" in signature.conditions
+
+
+def may_come_from_no_gpu(seen: Sightings, now: Situation) -> bool:
+    """Say whether a machine without a GPU can have printed the text. A job's log is often read on one."""
+    shows_a_gpu = now.gpus or now.driver or now.circumstances & {"wsl", "driver-works", "cuda-works-elsewhere"}
+    states_a_cause = any(each.is_symptom and each.weight >= STATED for each in seen.signatures)
+    return any(map(_is_of_no_gpu, seen.signatures)) and not (shows_a_gpu or states_a_cause)
+
+
+def from_no_gpu(finding: Finding, evidence: Evidence) -> Iterator[Support]:
+    """Yield support from the finding that the machine has no GPU. It proves nothing: the text may be another's."""
+    if quoted := [found[0] for signature, found in evidence.shown.items() if found and _is_of_no_gpu(signature)]:
+        yield Support(Code.NO_GPU, _NO_GPU_HERE, finding.message, tuple(quoted), finding.remedy, is_inferred=True)
 
 
 def from_unknown_exception(line: str) -> Support:

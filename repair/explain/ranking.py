@@ -132,6 +132,12 @@ def judge(seen: Sightings, machine: Machine | None = None, findings: Sequence[Fi
     elif machine:
         notes.append(f"The facts of {machine.name} were used. If the text is from elsewhere, add --no-machine.")
         now = situation.with_machine(now, machine)
+    no_gpu = None if machine else next((each for each in findings if each.code == Code.NO_GPU), None)
+    if no_gpu and evidence.may_come_from_no_gpu(seen, now):
+        notes.append("The active environment was used. If the text is from another machine, add --no-machine.")
+    elif no_gpu:
+        notes.append("The machine's facts were left out: it has no NVIDIA GPU.")
+        no_gpu, findings = None, ()
 
     repaired = chronology.repaired(seen.latest, is_ordered=bool(seen.direction))
     for guessing in False, True:
@@ -141,6 +147,8 @@ def judge(seen: Sightings, machine: Machine | None = None, findings: Sequence[Fi
         past = {next(iter(each.causes)) for each in repaired if each.causes} - admitted
         supports = [support for support in supports if support.code not in past]
         supports += evidence.from_findings(findings, admitted, counted.now, machine.name if machine else "the machine")
+        if no_gpu and not counted.elsewhere:
+            supports += evidence.from_no_gpu(no_gpu, counted)
         # A harmless or repaired line accounts for the words of failure that a guess would start from.
         is_accounted_for = bool(repaired) or any(signature.harmless for signature in counted.shown)
         if is_accounted_for or any(support.weight >= _MERE_GUESS for support in supports):
