@@ -11,12 +11,14 @@ from functools import cached_property
 from pathlib import Path
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion
 from packaging.version import Version as PackageVersion
 
 from repair.environment.builds import Installed
 from repair.environment.site_packages import Distribution, Environment, read_text
 from repair.explain.binary import elf, libraries
+from repair.knowledge import wheels
 from repair.model.errors import StackfixError
 from repair.model.findings import Severity
 from repair.versions import Version
@@ -26,6 +28,7 @@ _TORCH_COMPANIONS = re.compile(r"torch(vision|audio|text|codec|-scatter|-sparse|
 _TORCH_NAMESPACES = ("_ZN3c10", "_ZNK3c10", "_ZN2at", "_ZNK2at", "_ZN5torch", "_ZNK5torch")
 _SYMBOL = struct.Struct("<IBBHQQ")
 _GLOBAL = 1
+_RELEASE = re.compile(r"[0-9]+(\.[0-9]+)+(\+(cu[0-9]+|cpu))?")
 # torchvision and torchaudio raise this on import. The releases that accept another minor say "CUDA major versions".
 _REFUSES_ANOTHER_MINOR = "compiled with different CUDA versions"
 _CUDA_CHECKS = ("extension.py", "_extension.py", "_extension/utils.py")
@@ -123,8 +126,10 @@ def pinned_torch(name: str, environment: Environment) -> Version | None:
 def _another_version(companion: Companion, torch: Installed) -> Mismatch | None:
     distribution = companion.distribution
     requirement, version = distribution.requirement("torch"), _public(torch.version)
-    if requirement is None or version is None:
+    if version is None:
         return None
+    if requirement is None:
+        return _by_the_tables(distribution, torch)
     pinned = _pinned(requirement)
     if pinned == version or requirement.specifier.contains(torch.version, prereleases=True):
         return None
@@ -134,6 +139,20 @@ def _another_version(companion: Companion, torch: Installed) -> Mismatch | None:
         return Mismatch(distribution, "fault", message, evidence)
     message = f"{distribution} is compiled for torch{requirement.specifier}, and may fail beside {torch}."
     return Mismatch(distribution, "warning", message, evidence)
+
+
+def _by_the_tables(distribution: Distribution, torch: Installed) -> Mismatch | None:
+    """Compare a companion whose metadata requires no torch. A nightly or a build from source goes by its symbols."""
+    version = Version.find(torch.version)
+    is_released = all(_RELEASE.fullmatch(one) for one in (torch.version, distribution.version))
+    if not (version and is_released and wheels.omits_its_torch(distribution.name)):
+        return None
+    matching = wheels.matching_releases(distribution.name, version)
+    if matching and SpecifierSet(matching).contains(distribution.version):
+        return None
+    fitting = f"{distribution.name}{matching}" if matching else f"no release of {distribution.name}"
+    message = f"{distribution} is compiled for another torch: {torch} goes with {fitting}."
+    return Mismatch(distribution, "fault", message)
 
 
 def _another_cuda(companion: Companion, torch: Installed) -> Mismatch | None:

@@ -146,6 +146,8 @@ def _install(
     compiled = [name for name in stale if name in wheels.compiled_packages()]
     if installers.conda_record(installed, environment):
         commands = [installers.conda_install(build, beside, environment)]
+        if of_pip := arguments.left_to_pip(build, beside):
+            commands.append(installers.pip(environment, "install", arguments.pins(build, of_pip)[1:]))
         compiled = [name for name in compiled if name not in environment.conda_packages]
         prebuilt = []
     else:

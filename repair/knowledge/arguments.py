@@ -13,6 +13,7 @@ from repair.versions import Version
 _LABELLED_FROM = Version.parse("1.2")
 _DEFAULT_LABELLED_FROM = Version.parse("1.9")
 _TORCHAUDIO_LABELLED_FROM = Version.parse("1.10")
+_TORCHCODEC_LABELLED_FROM = Version.parse("2.9")  # earlier ones are not taken to exist for each CUDA
 _PYTORCH_CUDA_FROM = Version.parse("1.13")
 _CONDA_FORGE_FROM = Version.parse("2.6")  # PyTorch's own channel ends with 2.5
 MKL_CAP = "mkl<2024.1"
@@ -83,6 +84,8 @@ def _has_label(build: Build, package: str) -> bool:
         return False
     if package == "torchaudio":
         return build.version >= _TORCHAUDIO_LABELLED_FROM
+    if package == "torchcodec":
+        return build.version >= _TORCHCODEC_LABELLED_FROM
     return build.version >= (_DEFAULT_LABELLED_FROM if build.is_default else _LABELLED_FROM)
 
 
@@ -109,15 +112,22 @@ def pip_arguments(
         return [*pins(build, beside), *limits, *options, "--force-reinstall"]
     if build.is_default and not replaces:
         return [*pins(build, beside), *limits]
-    needs_default_index = with_others or not _has_label(build, "torchaudio")
+    lacks_torchcodec = "torchcodec" in beside and not _has_label(build, "torchcodec")
+    needs_default_index = with_others or lacks_torchcodec or not _has_label(build, "torchaudio")
     option = "--extra-index-url" if needs_default_index and _has_label(build, "torch") else "--index-url"
     return [*pins(build, beside, labelled=replaces or needs_default_index), *limits, option, index]
+
+
+def left_to_pip(build: Build, beside: Collection[str]) -> list[str]:
+    """Name the companions that are not asked of the conda channel which has this build."""
+    return ["torchcodec"] if "torchcodec" in beside and build.version < _CONDA_FORGE_FROM else []
 
 
 def conda_arguments(build: Build, beside: Collection[str] = ()) -> list[str]:
     """Return what follows `conda install` for a build of torch, unquoted."""
     packages = []
     is_from_conda_forge = build.version >= _CONDA_FORGE_FROM
+    beside = set(beside) - set(left_to_pip(build, beside))
     for name, version in versions(build, beside).items():
         if name == "torch" and is_from_conda_forge:
             packages.append(f"pytorch-gpu={version}")

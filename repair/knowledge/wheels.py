@@ -10,7 +10,7 @@ from typing import Literal
 from repair.knowledge.table import Row, read_table
 from repair.versions import Version
 
-TORCH_COMPANIONS = ("torchvision", "torchaudio")
+TORCH_COMPANIONS = ("torchvision", "torchaudio", "torchcodec")
 Kind = Literal["prebuilt", "compiled", "per-cuda"]
 _KINDS: tuple[Kind, ...] = ("prebuilt", "compiled", "per-cuda")
 
@@ -121,6 +121,26 @@ def release_for(package: str, version: Version) -> Release | None:
     if is_bare_series:
         return series[-1]
     return next((release for release in series if release.version >= version), series[-1])
+
+
+@cache
+def _companion_rows(package: str) -> dict[Version, Row]:
+    return {row.series("torch"): row for row in read_table("companions") if row.text("package") == package}
+
+
+def omits_its_torch(package: str) -> bool:
+    """Say whether a companion's metadata requires no torch, so that an installer puts any release beside any."""
+    return bool(_companion_rows(package))
+
+
+def matching_releases(package: str, torch: Version) -> str:
+    """Return the specifier for the releases of such a companion that load beside a torch. Empty if none does."""
+    rows = _companion_rows(package)
+    reached = [series for series in rows if series <= torch.series]
+    if not reached:
+        return ""
+    row = rows[max(reached)]
+    return f">={row.text('first')}" + (f",<{row.get('before')}" if row.get("before") else "")
 
 
 @cache

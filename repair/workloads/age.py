@@ -86,8 +86,7 @@ def is_too_late(build: Build, part: Part, workload: Workload) -> bool:
 def takes_limits(workload: Workload) -> bool:
     """Say whether the command can hold back the packages that the project leaves open."""
     project = workload.listing.project
-    has_its_python = project.idiom == "pip" or (project.idiom == "conda" and len(workload.pythons) == 1)
-    return has_its_python and not (project.is_locked or project.has_hashes)
+    return project.idiom in ("pip", "conda") and not (project.is_locked or project.has_hashes)
 
 
 def goes_back(workload: Workload) -> bool:
@@ -100,6 +99,13 @@ def of_old_framework(choice: Choice) -> date | None:
     newest = max(filter(None, map(released, choice.builds)), default=None)
     is_old = _is_old(newest) or goes_back(choice.workload)
     return newest if is_old and takes_limits(choice.workload) else None
+
+
+def lacks_limits(choice: Choice) -> bool:
+    """Say whether an old framework gets today's packages beside it, from a command that cannot hold them back."""
+    project = choice.workload.listing.project
+    is_old = _is_old(max(filter(None, map(released, choice.builds)), default=None))
+    return is_old and not (takes_limits(choice.workload) or project.is_locked or project.has_hashes)
 
 
 def needs_limits(choice: Choice) -> bool:

@@ -123,10 +123,11 @@ def _of_missing_caps(judged: Choice) -> Iterator[str]:
     """Say which limits of the frameworks a project's file lacks. Where it was resolved, only the broken ones count."""
     workload = judged.workload
     broken = []
-    for cap in map(Requirement, corrections.missing_caps(judged)):
+    for text in corrections.missing_caps(judged):
+        cap = Requirement(text)
         version = workload.versions.get(cap.name)
         if not (version and cap.specifier.contains(version, prereleases=True)):
-            broken.append(str(cap))
+            broken.append(text)
     if broken and not workload.listing.is_typed:
         yield f"It needs {' and '.join(broken)}, which the file does not say."
 

@@ -211,7 +211,14 @@ def _conda(choice: Choice, machine: Machine) -> Remedy:
     is_yaml = project.path.suffix in (".yml", ".yaml")
     verb = ["env", "create", "-n", name, "-f"] if is_yaml else ["create", "-y", "-n", name, "--file"]
     create = shlex.join(["conda", *verb, path_argument(project.path)])
-    commands: list[Sequence[str] | str] = [_settings(choice, toolchain_for(choice, machine)) + create]
+    settings = _settings(choice, toolchain_for(choice, machine))
+    if python := pythons.to_pin_in_conda(choice):  # `conda env create` takes no package beside the file
+        settings = f"{settings or 'env '}CONDA_PINNED_PACKAGES=python={python} "
+    commands: list[Sequence[str] | str] = []
+    if cap := corrections.of_condas_torch(choice):  # pip takes a constraint only from a file
+        commands += ["constraint=$(mktemp)", f'echo {shlex.quote(cap)} > "$constraint"']
+        settings = f'{settings or "env "}PIP_CONSTRAINT="$constraint" '
+    commands.append(settings + create)
     needed = corrections.of(choice)
     dated = choice.dry_run.limits if choice.dry_run else ()
     of_conda = {package.name for package in project.conda_packages}

@@ -15,22 +15,9 @@ from repair.model.codes import Code
 from repair.versions import Version
 from repair.workloads import conda
 from repair.workloads.model import Workload
+from repair.workloads.specifiers import are_disjoint
 
 _TORCH_PINS_NVIDIAS_WHEELS_FROM = Version.parse("1.13")
-
-
-def are_disjoint(one: SpecifierSet, other: SpecifierSet) -> bool:
-    """Say whether no version meets both. If any does, so does one that is at or just above a bound."""
-    both = one & other
-    candidates = ["0"]
-    for clause in both:
-        bound = clause.version.removesuffix(".*")
-        candidates.append(bound)
-        if version := Version.find(f"{bound}.0" if bound.isdigit() else bound):
-            *leading, last = version.parts[: bound.count(".") + 1]
-            candidates += [f"{version}.0.0.1", ".".join(map(str, [*leading, last + 1]))]
-    is_arbitrary = any(clause.operator == "===" for clause in both)
-    return not (is_arbitrary or any(both.contains(candidate, prereleases=True) for candidate in candidates))
 
 
 def in_requirements(workload: Workload) -> Iterator[Incompatibility]:
@@ -63,6 +50,9 @@ def with_extensions(build: Build, workload: Workload) -> Iterator[Incompatibilit
     project = workload.listing.project
     is_from_default_index = not (project.is_locked or project.wheel_urls or project.overrides)
     pinned = {one.name for one in workload.requirements if any(clause.operator == "==" for clause in one.specifier)}
+    for package in dict.fromkeys(one.name for one in workload.requirements):
+        if wheels.omits_its_torch(package) and not wheels.matching_releases(package, build.version):
+            yield Incompatibility(Code.PACKAGE_CONFLICT, f"No release of {package} is compiled for {build}.")
     for extension in workload.extensions:
         name = f"{extension.package} {workload.versions.get(extension.package, '')}".strip()
         if extension.cudas and not any(build.cuda.within(cuda) for cuda in extension.cudas):

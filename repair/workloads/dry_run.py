@@ -110,8 +110,11 @@ class _Resolving:
         if self._project.idiom in ("conda", "dockerfile") and len(self._workload.pythons) == 1:
             return list(self._workload.pythons)
         allowed = pythons.common(*map(arguments.pythons_for, self._choice.builds), self._workload.pythons)
-        if self._workload.age and (released := age.of_old_framework(self._choice)):
+        released = age.of_old_framework(self._choice)
+        if released and self._workload.age:
             first = _of_that_time(first, allowed, max(released, self._workload.age.day))
+        elif released and self._project.idiom == "conda":  # its other pins, which uv does not see, are of that time
+            first = _of_that_time(first, allowed, released)
         older = [one for one in reversed(allowed) if _OLDEST_PYTHON <= Version.parse(one) < Version.parse(first)]
         return [first, *older, *(one for one in allowed if Version.parse(one) > Version.parse(first))]
 
@@ -207,6 +210,11 @@ def account(choice: Choice) -> Iterator[str]:
         yield "Not checked: PyTorch's own index. The default build of that release stood in for it."
     if any(map(_is_on_jaxs_page, from_pip)):
         yield "Not checked: jaxlib, which comes from JAX's own page."
+    if python := pythons.to_pin_in_conda(choice):
+        yield (
+            f"The file leaves Python open, so the command pins {python}. "
+            "Not checked: whether conda has the file's own packages for it."
+        )
     if run.limits:
         yield (
             f"It is old, so the command keeps what it leaves open at the releases of {run.as_of}. "
@@ -214,6 +222,11 @@ def account(choice: Choice) -> Iterator[str]:
         )
         if run.doubts:
             yield "Not checked: what packages from source require. That gets today's release, which may not import."
+    elif age.lacks_limits(choice):
+        yield (
+            "Not checked: whether today's releases of what it leaves open work with so old a framework. "
+            "Only the commands for pip and conda hold them back."
+        )
     elif run.is_old and not run.as_of:
         yield (
             "Not checked: whether today's releases of what it leaves open work with so old a framework. "

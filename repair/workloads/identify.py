@@ -16,7 +16,7 @@ from repair.workloads.wanted import Wanted, exact_pin, label_in
 _NOT_CUDA = ("cpu", "xpu", "rocm")
 _RUNTIME_WHEEL = re.compile(r"cuda-toolkit|nvidia-cuda-(runtime|nvrtc)(-cu[0-9]+)?")
 _FOR_THE_GPU = re.compile(
-    r"ctranslate2|faster-whisper|llama-cpp-python|pycuda|torchcodec|(?:.+-)?tensorrt(?:-.+)?"
+    r"ctranslate2|faster-whisper|llama-cpp-python|pycuda|(?:.+-)?tensorrt(?:-.+)?"
     r"|.+-(?:gpu|cuda|cu(?:da)?[0-9]+(?:x|mkl)?)(?:-.+)?"
 )
 _PART_OF_A_BUILD = re.compile(r"nvidia-(?:cu|nccl|nv).*|pytorch-(?:gpu|cuda)|jax-cuda[0-9]+-pjrt")

@@ -16,7 +16,7 @@ from repair.knowledge import arguments, wheels
 from repair.machine.model import Machine
 from repair.workloads import conflicts, other_builds
 from repair.workloads.model import Choice, Option
-from repair.workloads.wanted import exact_pin, framework_of, label_of_index, wanted_of
+from repair.workloads.wanted import allows_a_match, exact_pin, framework_of, label_of_index, wanted_of
 
 # What a build brings in itself, at versions of its own.
 _BROUGHT_BY_A_BUILD = re.compile(r"nvidia-(cu|nccl|nv).*|cuda-(toolkit|bindings)|triton|jax-cuda[0-9]+-pjrt")
@@ -98,6 +98,8 @@ def _is_overruled(word: str, option: Option, choice: Choice) -> bool:
     """Say whether the workload's own pin stands: of a capped package, or of a companion of the build as written."""
     name = name_in(word)
     own = [requirement for requirement in choice.workload.requirements if requirement.name == name]
+    if wheels.omits_its_torch(name):
+        return _keeps_own_companion(name, choice)
     if not exact_pin(own) or _BROUGHT_BY_A_BUILD.fullmatch(name) or framework_of(name, True):
         return False
     if name not in wheels.TORCH_COMPANIONS:
@@ -105,6 +107,16 @@ def _is_overruled(word: str, option: Option, choice: Choice) -> bool:
     release = wheels.release_for("torch", option.build.version)
     wanted = wanted_of("torch", choice.workload.listing, own, ())
     return option.is_as_written and not (release and wanted.mismatched_companion(release))
+
+
+def _keeps_own_companion(name: str, choice: Choice) -> bool:
+    """Say whether the workload asks for another release than the tables name, which also loads beside its torch."""
+    torch, own = choice.torch, [one for one in choice.workload.requirements if one.name == name]
+    if torch is None or not all(allows_a_match(one, torch.version) for one in own):
+        return False
+    usual = arguments.versions(torch, [name]).get(name)
+    is_labelled = "+" in exact_pin(own)  # for a CUDA that the command may leave
+    return bool(usual) and not is_labelled and not all(one.specifier.contains(str(usual)) for one in own)
 
 
 def of_workload(choice: Choice, machine: Machine, replaces: bool) -> list[str]:
@@ -236,7 +248,8 @@ def _spelled_out(choice: Choice) -> list[str]:
         name, extension = requirement.name, wheels.extension(requirement.name)
         is_replaced = is_changed and (name in wheels.TORCH_COMPANIONS or _BROUGHT_BY_A_BUILD.fullmatch(name))
         is_unpinned_companion = name in wheels.TORCH_COMPANIONS and "torch" in chosen and not exact_pin([requirement])
-        if framework_of(name, workload.listing.is_typed) in chosen or is_replaced or is_unpinned_companion:
+        is_moved = (is_replaced or is_unpinned_companion) and not _keeps_own_companion(name, choice)
+        if framework_of(name, workload.listing.is_typed) in chosen or is_moved:
             continue
         if name in dropped:
             continue

@@ -78,3 +78,10 @@ def at_hand_for(choice: Choice, machine: Machine) -> list[str]:
     if workload.listing.project.idiom != "pip":
         return []
     return [workload.destination.python if workload.destination else "", of_system(machine)]
+
+
+def to_pin_in_conda(choice: Choice) -> str:
+    """Return the Python that a conda project's limits were found for, if its file would let conda take another."""
+    workload, run = choice.workload, choice.dry_run
+    is_open = workload.listing.project.idiom == "conda" and len(workload.pythons) != 1
+    return run.python if is_open and run and run.as_of else ""

@@ -53,6 +53,8 @@ def reduce(
         unknown.append(f"The name of its base image, {project.base_image}, does not tell which CUDA that holds.")
     names = [one.name for one in reduction.requirements] + [one.name for one in project.conda_packages]
     unjudged = identify.unjudged_packages([*names, *project.source_packages, *reduction.versions])
+    if "torchcodec" in (*names, *reduction.versions):
+        reduction.left_out.append("torchcodec loads FFmpeg, and some of its builds for CUDA load NPP, from the system")
     if parts or project.base_image:
         reduction.left_out += [f"{name} has GPU code that stackfix's tables do not describe" for name in unjudged]
     elif users := unjudged or list(filter(None, [project.cuda_source])):

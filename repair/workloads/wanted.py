@@ -14,6 +14,7 @@ from repair.knowledge.wheels import Release
 from repair.versions import Version
 from repair.workloads.files import Project
 from repair.workloads.listing import Listing
+from repair.workloads.specifiers import are_disjoint
 
 FRAMEWORKS = ("torch", "tensorflow", "jax", "onnxruntime", "cupy")
 _TORCH_INDEX = re.compile(
@@ -47,9 +48,13 @@ class Wanted:
         return [release for release in allowed if not self.mismatched_companion(release, exactly=True)] or allowed
 
     def mismatched_companion(self, release: Release, exactly: bool = False) -> Requirement | None:
-        """Return the requirement that rules out the release's own torchvision or torchaudio."""
+        """Return the requirement that rules out the release's own torchvision, torchaudio or torchcodec."""
         own = dict(release.companions)
         for requirement in self.companions:
+            if wheels.omits_its_torch(requirement.name):
+                if not allows_a_match(requirement, release.version) and (exactly or requirement.name in own):
+                    return requirement
+                continue
             version, pinned = Version.find(own.get(requirement.name, "")), Version.find(exact_pin([requirement]))
             if version and _public([requirement]).contains(str(version)):
                 continue
@@ -72,6 +77,12 @@ class Wanted:
             return None
         is_one_series = len({release.version.series for release in releases}) == 1
         return releases[-1].version if is_one_series and (is_bounded or follows_companion) else None
+
+
+def allows_a_match(companion: Requirement, torch: Version) -> bool:
+    """Say whether a requirement for a companion that omits its torch allows a release that loads beside this one."""
+    matching = wheels.matching_releases(companion.name, torch)
+    return bool(matching) and not are_disjoint(_public([companion]), SpecifierSet(matching))
 
 
 def _is_exact(clause: object) -> bool:

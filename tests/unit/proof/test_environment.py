@@ -1,5 +1,6 @@
 """Environments in miniature, laid out and linked as the real wheels are."""
 
+import json
 import os
 import re
 import shutil
@@ -9,6 +10,7 @@ from dataclasses import replace
 
 import pytest
 
+from repair.cli.main import main
 from repair.environment import (
     Environment,
     active_environment,
@@ -605,3 +607,34 @@ def test_explain_gets_the_real_cause_from_the_active_environment(root, site, mon
     cause = explain_text(text, machine, [finding])[0]
     assert cause.code == code
     assert command(finding) in str(cause.to_json())
+
+
+@pytest.mark.parametrize(
+    ("text", "cuda", "codes"),
+    [
+        (">>> torch.cuda.is_available()\nFalse", "'12.4'", ["no-gpu"]),
+        (">>> torch.cuda.is_available()\nFalse", None, ["no-gpu", "cpu-only-build"]),
+        ("RuntimeError: Found no NVIDIA driver on your system.", "'12.4'", ["no-gpu", "driver-not-loaded"]),
+        ("Tesla T4\n>>> torch.cuda.is_available()\nFalse", "'12.4'", None),
+        ("AssertionError: Torch not compiled with CUDA enabled", "'12.4'", None),
+    ],
+)
+def test_explain_on_a_login_node(root, site, monkeypatch, capsys, text, cuda, codes):
+    write(site / "torch/version.py", f"__version__ = '2.5.1'\ncuda = {cuda}\n")
+    write(root / "log", text)
+    monkeypatch.setenv("VIRTUAL_ENV", str(root))
+    monkeypatch.setattr("repair.cli.explain._has_nvidia_gpu", lambda: False)
+    main(["explain", str(root / "log"), "--json"])
+    out = capsys.readouterr().out
+    found = [cause["code"] for cause in json.loads(out)["causes"]]
+    assert found == codes if codes else "no-gpu" not in found
+    assert ("not a CPU build" in out) == bool(codes and cuda)
+    assert ("left out" in out) == (not codes)
+
+
+@pytest.mark.parametrize(("version", "fits"), [("0.1.1", True), ("0.7.0", False), ("0.0.3", False), ("0.2.0a0", True)])
+def test_torchcodec_is_matched_though_it_requires_no_torch(root, site, version, fits):
+    companion(site, "torchcodec", version)
+    (found,), _ = check_environment(find_environment(str(root)), HEALTHY)
+    assert found.code == ("environment-build" if fits else "toolkit-mismatch")
+    assert fits or "torchcodec==0.1.1" in command(found)

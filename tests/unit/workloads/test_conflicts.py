@@ -7,7 +7,7 @@ import pytest
 from packaging.specifiers import SpecifierSet
 
 from repair.workloads import uv
-from repair.workloads.conflicts import are_disjoint
+from repair.workloads.specifiers import are_disjoint
 from tests.unit.workloads.making import INDEX, RTX_5090, command, finding, host, judged, project, resolved, verdict
 
 pytestmark = pytest.mark.usefixtures("of_recent_projects")
@@ -160,8 +160,39 @@ def test_a_dockerfiles_mkl_is_left_to_conda():
     assert remedy.lines == ()
 
 
-def test_torchcodec_is_not_called_fitting():
-    assert "tables do not describe: torchcodec." in of_file("torch==2.5.1\ntorchcodec").message
+@pytest.mark.parametrize(
+    ("text", "expected", "said", "installed"),
+    [
+        ("torch==2.5.1\ntorchcodec", "warning version-unknown", "needs torchcodec>=0.1,<0.2,", "torchcodec==0.1.1"),
+        ("torch==2.8.0\ntorchcodec==0.6.0", FITS, "", "-r"),
+        ("torch==2.8.0\ntorchcodec<0.7", FITS, "", "-r"),
+        ("torch==2.13.0\ntorchcodec==0.12.0", FITS, "", "-r"),
+        ("torch==2.8.0\ntorchcodec==0.5", CONFLICT, "goes with torchcodec 0.7.0", "torchcodec==0.7.0"),
+        ("torch==2.8.0\ntorchcodec>=0.9", CONFLICT, "goes with torchcodec 0.7.0", "torchcodec==0.7.0"),
+        ("torch\ntorchcodec==0.7.0", "warning version-unknown", "needs torch<2.9,", "torch==2.8.0"),
+    ],
+)
+def test_torchcodec_is_matched_with_torch(text, expected, said, installed):
+    found = of_file(text)
+    assert verdict(found) == expected
+    assert said in found.message
+    assert installed in last_arguments(found)
+
+
+def test_a_torch_from_before_torchcodec():
+    assert "No release of torchcodec is compiled for torch 2.3.1" in of_file("torch==2.3.1\ntorchcodec").message
+
+
+@pytest.mark.parametrize(("asked", "given"), [("", "==0.15.0+cu126"), ("==0.14.0", "==0.14.0")])
+def test_torchcodec_moves_to_another_cuda_with_torch(asked, given):
+    arguments = last_arguments(of_file(f"torch==2.13.0\ntorchcodec{asked}", host()))
+    assert "torch==2.13.0+cu126" in arguments
+    assert f"torchcodec{given}" in arguments or (asked and "-r" in arguments)
+
+
+def test_uv_is_told_the_torchcodec_that_no_metadata_asks_for():
+    text = '[project]\nname = "a"\ndependencies = ["torch==2.8.0", "torchcodec"]\n[tool.uv]\n'
+    assert "'torchcodec>=0.6,<0.8'" in command(finding(project("pyproject.toml", text), NEW_DRIVER))
 
 
 def test_a_contradiction_that_only_the_index_shows():

@@ -120,6 +120,21 @@ def test_condas_own_names_are_not_given_to_uv():
     assert "uv resolved the packages that pip installs" in planned(path, host(V100))[0]
 
 
+@pytest.mark.parametrize(("python", "pinned"), [("python>=3.8", "3.10"), ("pip", "3.10"), ("python=3.9", "")])
+def test_a_conda_project_gets_limits_and_the_python_that_they_are_for(python, pinned):
+    listed = f"[{python}, pytorch=1.12.1, cudatoolkit=11.3, pip: [pillow]]"
+    text, command = planned(project("environment.yml", f"dependencies: {listed}"), host(V100))
+    assert "'pillow<=9.2.0'" in command
+    pin = f"CONDA_PINNED_PACKAGES=python={pinned} " if pinned else ""
+    assert f"""echo 'torch<1.13' > "$constraint" && env {pin}PIP_CONSTRAINT="$constraint" conda env create""" in command
+    assert ("leaves Python open" in text) == bool(pinned)
+
+
+def test_a_command_that_takes_no_limits_says_so():
+    path = project("Dockerfile", "FROM python:3.9\nRUN pip install torch==1.12.1 pillow")
+    assert "Only the commands for pip and conda hold them back" in planned(path, host(V100))[0]
+
+
 def test_what_an_archive_lists_never_blocks_a_plan():
     assert "require more: stale." in advice("stale==1.0")[0]
 
