@@ -89,6 +89,11 @@ def _has_label(build: Build, package: str) -> bool:
     return build.version >= (_DEFAULT_LABELLED_FROM if build.is_default else _LABELLED_FROM)
 
 
+def left_to_default_index(build: Build, beside: Collection[str]) -> list[str]:
+    """Name the companions that the index of this build of torch may lack."""
+    return ["torchcodec"] if "torchcodec" in beside and not _has_label(build, "torchcodec") else []
+
+
 def pip_arguments(
     build: Build,
     gpus: Sequence[GpuModel],
@@ -112,8 +117,9 @@ def pip_arguments(
         return [*pins(build, beside), *limits, *options, "--force-reinstall"]
     if build.is_default and not replaces:
         return [*pins(build, beside), *limits]
-    lacks_torchcodec = "torchcodec" in beside and not _has_label(build, "torchcodec")
-    needs_default_index = with_others or lacks_torchcodec or not _has_label(build, "torchaudio")
+    needs_default_index = (
+        with_others or bool(left_to_default_index(build, beside)) or not _has_label(build, "torchaudio")
+    )
     option = "--extra-index-url" if needs_default_index and _has_label(build, "torch") else "--index-url"
     return [*pins(build, beside, labelled=replaces or needs_default_index), *limits, option, index]
 

@@ -132,7 +132,9 @@ def _requirements(choice: Choice, machine: Machine) -> tuple[list[str], list[str
     for option in _changed(choice):
         pins = arguments.pins(option.build, pip_command.companions_of(choice))
         if arguments.torch_index(option.build):
-            from_torch_index += pins
+            elsewhere = arguments.left_to_default_index(option.build, pip_command.companions_of(choice))
+            from_torch_index += [pin for pin in pins if name_in(pin) not in elsewhere]
+            others += [pin for pin in pins if name_in(pin) in elsewhere]
         else:
             others += pins
         others += arguments.caps(option.build, machine.models)

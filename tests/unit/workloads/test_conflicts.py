@@ -190,6 +190,13 @@ def test_torchcodec_moves_to_another_cuda_with_torch(asked, given):
     assert f"torchcodec{given}" in arguments or (asked and "-r" in arguments)
 
 
+def test_an_early_torchcodec_is_not_tied_to_torchs_index():
+    text = '[project]\nname = "a"\ndependencies = ["torch==2.7.1", "torchcodec"]\n[tool.uv]\n'
+    found = finding(project("pyproject.toml", text), host(RTX_5090, "580.95.05"))
+    assert "torchcodec==0.5" in command(found)
+    assert found.remedy.lines[-1] == 'torch = { index = "pytorch-cu128" }'
+
+
 def test_uv_is_told_the_torchcodec_that_no_metadata_asks_for():
     text = '[project]\nname = "a"\ndependencies = ["torch==2.8.0", "torchcodec"]\n[tool.uv]\n'
     assert "'torchcodec>=0.6,<0.8'" in command(finding(project("pyproject.toml", text), NEW_DRIVER))
