@@ -65,11 +65,16 @@ class Cache:
         if path is None:
             return
         content = marshal.dumps(value)
-        with contextlib.suppress(OSError):
+        try:
             if os.path.lexists(path):
                 os.unlink(path)
             with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
                 file.write(self._key(inputs) + hashlib.sha256(content).digest() + content)
+        except FileExistsError:
+            pass  # another run is writing it
+        except OSError:
+            with contextlib.suppress(OSError):
+                os.unlink(path)  # the part that fitted would keep the last free space of a disk or a quota
 
     def _key(self, inputs: str) -> bytes:
         return hashlib.sha256(ascii((sys.version, self._code, inputs)).encode()).digest()

@@ -32,6 +32,8 @@ if TYPE_CHECKING:
 KEPT_ASSESSMENTS = 16
 _ASSESSMENT = "assessment"
 _SOLVER = "/usr/bin/apt-get"
+# An engine that started before this program was installed does not know of it.
+_CONTAINER_HOOK = "/nvidia-container-runtime-hook"
 T = TypeVar("T")
 
 
@@ -84,11 +86,10 @@ class PlanCache:
         """Return what an earlier run made of the same snapshot on the same day, or else do `work`."""
         if is_showing_tool_output():
             return work()[0]
-        patterns = [_SOLVER]
-        for directory in table.site_directories():
-            patterns.append(f"{glob.escape(str(directory))}/*")
+        site_tables = [f"{glob.escape(str(directory))}/*" for directory in table.site_directories()]
         inputs = self._digest(facts.snapshot), facts.snapshot.taken[:10], readings, program.words()
-        return cached_object(entry, patterns, repr(inputs), work)
+        # The order of the directories counts too: the last one's rows win.
+        return cached_object(entry, [_SOLVER, *site_tables], repr((inputs, site_tables)), work)
 
     def _digest(self, snapshot: Snapshot) -> str:
         if self._latest is None or self._latest[0] is not snapshot:
@@ -135,10 +136,14 @@ class PlanCache:
 
 
 def _digest(snapshot: Snapshot) -> str:
-    """Hash all but the name and the time of day. When a file was written matters only beside a listed initramfs."""
+    """Hash all but the name, the time of day, and those times of files that no check compares with anything."""
     paths = snapshot.paths
     lists_initramfs = any(name.startswith("initramfs ") for name in snapshot.commands)
     if not lists_initramfs:
-        paths = {path: replace(info, changed=0) for path, info in paths.items()}
+        has_running_engine = "started" in snapshot.output("containers")
+        paths = {
+            path: info if has_running_engine and path.endswith(_CONTAINER_HOOK) else replace(info, changed=0)
+            for path, info in paths.items()
+        }
     inputs = replace(snapshot, name="", taken="", paths=paths)
     return hashlib.sha256(json.dumps(inputs, default=vars, sort_keys=True).encode()).hexdigest()

@@ -60,7 +60,9 @@ class _Index:
     def __init__(self, path: str) -> None:
         self.text = b""  # type: bytes | mmap.mmap
         if not path.endswith("Packages"):
-            self.text = execute(["/usr/lib/apt/apt-helper", "cat-file", path])[1]
+            status, self.text, _ = execute(["/usr/lib/apt/apt-helper", "cat-file", path])
+            if status:  # what it has printed is only a part of the list
+                raise OSError("apt could not unpack it")
         elif os.path.getsize(path):
             with open(path, "rb") as file:
                 self.text = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)

@@ -1,9 +1,12 @@
 import os
+import resource
+from functools import partial
 
 import pytest
 
 from repair.facts.cache import cached_object, own_cache
 from repair.host import cache
+from repair.host.probe import apt_indexes, caching, reader
 
 
 @pytest.fixture
@@ -108,3 +111,24 @@ def test_root_neither_reads_nor_makes_a_users_cache(runs, home):
 def test_it_does_without_a_directory(runs, home):
     (home / "cache").write_text("a file")
     assert [runs(), runs()] == [1, 2]
+
+
+def test_an_entry_that_does_not_fit_takes_no_space(home):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+    try:
+        cache.Cache("code").write("test", "", "x" * 2000)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not list((home / "cache/stackfix").iterdir())
+
+
+def test_a_list_that_apt_unpacks_in_part_is_neither_used_nor_kept(home, monkeypatch):
+    (home / "site_Packages.lz4").touch()
+    monkeypatch.setattr(reader, "execute", lambda argv: (0, b"'address' site_Packages 0\n", b""))
+    monkeypatch.setattr(apt_indexes, "execute", lambda argv: (-9, b"Package: nvidia-driver\nVersion: 1\n", b""))
+    probe = reader.Reader()
+    read = partial(apt_indexes.read, status="", codenames=frozenset(), lists=str(home))
+    caching.remembered(probe, cache.Cache("code").cached, "indexes", [], None, read)
+    assert (probe.indexes, list(probe.unreadable.values())) == ([], ["apt could not unpack it"])
+    assert not cache.has_entry("indexes")

@@ -6,7 +6,10 @@ import pytest
 
 from repair.cli.hosts import EXAMPLES
 from repair.facts.host_facts import HostFacts
-from repair.machine.snapshot import CommandResult, load
+from repair.host.engines.documents import leaves
+from repair.host.engines.settings import as_lines
+from repair.machine.containers.model import HOOK
+from repair.machine.snapshot import CommandResult, PathInfo, load
 from repair.workflows.plan_cache import PlanCache
 
 SNAPSHOT = load(EXAMPLES / "cuda-swaps-driver.json")
@@ -60,3 +63,24 @@ def test_this_machines_gpu_test_runs_each_time_and_a_saved_snapshot_leaves_nothi
     assert not list(tmp_path.iterdir())
     testing = replace(LIVE, gpu_test=lambda: SKIPPED)
     assert [is_recalled(facts, is_local=True) for facts in (testing, testing, LIVE, LIVE)] == [False] * 3 + [True]
+
+
+def test_the_order_of_the_site_tables_counts(is_recalled, monkeypatch, tmp_path):
+    recalled = []
+    for order in ("ab", "ab", "ba"):
+        for name in order:
+            (tmp_path / name).mkdir(exist_ok=True)
+        monkeypatch.setenv("STACKFIX_TABLES", ":".join(str(tmp_path / name) for name in order))
+        recalled.append(is_recalled(LIVE))
+    assert recalled == [False, True, False]
+
+
+@pytest.mark.parametrize(("state", "matters"), [({"started": 100}, True), ({"running": False}, False)])
+def test_when_the_container_hook_was_installed_counts_beside_a_running_engine(is_recalled, state, matters):
+    def with_hook(installed):
+        hook = f"/usr/bin/{HOOK}"
+        paths = {**SNAPSHOT.paths, hook: PathInfo(real=hook, changed=installed)}
+        commands = {**SNAPSHOT.commands, "containers": CommandResult(0, as_lines(leaves({"docker": state})))}
+        return replace(LIVE, snapshot=replace(SNAPSHOT, paths=paths, commands=commands))
+
+    assert [is_recalled(with_hook(installed)) for installed in (50, 50, 150)] == [False, True, not matters]
