@@ -62,12 +62,12 @@ def run_sent(message: str) -> None:
     result = _answer(sent["request"])
     if result.get("run"):
         _keep(sent["files"], KEPT + result["run"])
-    print(json.dumps(result))
+    _print_result(result)
 
 
 def run_kept(request: str) -> None:
     """Answer a JSON request from the kept files."""
-    print(json.dumps(_answer(json.loads(request))))
+    _print_result(_answer(json.loads(request)))
 
 
 def run_question(question: "Message", files: "dict[str, str]") -> None:
@@ -81,8 +81,13 @@ def run_question(question: "Message", files: "dict[str, str]") -> None:
     result = importlib.import_module("repair.host.ask").reply(question, cache.cached)
     if len(sources.compiled) > len(earlier):
         cache.write("runtime", "", sources.compiled)
-    print(json.dumps(result), flush=True)
+    _print_result(result)
     os._exit(0)  # taking the interpreter down would add a tenth
+
+
+def _print_result(result: "Message") -> None:
+    """Print it on a line of its own, even after a login script that left its line unfinished."""
+    print("\n" + json.dumps(result), flush=True)
 
 
 def _answer(request: "Message") -> "Message":

@@ -22,7 +22,7 @@ NO_PYTHON = {"failed": True, "code": "no-python", "msg": "This host has no Pytho
 RESULT_KEYS = ("answer", "failed", "code", "msg")
 START_PYTHON = (
     'for python in /usr/bin/python3 /usr/libexec/platform-python /usr/local/bin/python3 "$(command -v python3)"; do '
-    f'[ -x "$python" ] && exec "$python" -I -S "$1"; done; echo {shlex.quote(json.dumps(NO_PYTHON))}'
+    f'[ -x "$python" ] && exec "$python" -I -S "$1"; done; echo; echo {shlex.quote(json.dumps(NO_PYTHON))}'
 )
 
 
@@ -33,22 +33,37 @@ def _end_with(parent: int) -> None:
     os.kill(os.getpid(), signal.SIGTERM)
 
 
+def _end_children() -> None:
+    """End this worker's ssh, which Ansible leaves waiting for a host that has run out of time."""
+    if os.getpgrp() == os.getpid():  # an older Ansible's workers share one group
+        handler = signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        os.killpg(os.getpid(), signal.SIGTERM)
+        signal.signal(signal.SIGTERM, handler)
+
+
 class ActionModule(ActionBase):  # type: ignore[misc]
     def run(self, tmp: None = None, task_vars: Any = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
         threading.Thread(target=_end_with, args=(os.getppid(),), daemon=True).start()
-        program = (PROJECT / "question.py").read_bytes()
-        # Some ways of becoming root need the terminal that a pipe takes away.
-        result = {} if self._connection.become else _result_in(self._start("-", program))
-        if not result:
-            done = self._start_copy(program, task_vars.get("stackfix_remote_tmp", "/tmp"))
-            said = f"{done['stderr']} {done['stdout']}".strip()[-2000:]
-            result = _result_in(done) or {"failed": True, "msg": said or f"Python ended with status {done['rc']}."}
+        try:
+            result = self._ask(task_vars.get("stackfix_remote_tmp", "/tmp"))
+        except BaseException:  # Ansible's time limit is no Exception
+            _end_children()
+            raise
         if "answer" in result:
             # An answer is too large for an event, and has no place in the user's Ansible log.
             digest = hashlib.sha256(task_vars["inventory_hostname"].encode()).hexdigest()
             (PROJECT / f"answer-{digest}").write_text(str(result.pop("answer")), encoding="utf-8")
         return result
+
+    def _ask(self, remote_tmp: str) -> dict[str, Any]:
+        program = (PROJECT / "question.py").read_bytes()
+        # Some ways of becoming root need the terminal that a pipe takes away.
+        if not self._connection.become and (result := _result_in(self._start("-", program))):
+            return result
+        done = self._start_copy(program, remote_tmp)
+        said = f"{done['stderr']} {done['stdout']}".strip()[-2000:]
+        return _result_in(done) or {"failed": True, "msg": said or f"Python ended with status {done['rc']}."}
 
     def _start(self, path: str, feed: bytes | None = None) -> dict[str, Any]:
         command = shlex.join(["/bin/sh", "-c", START_PYTHON, "stackfix", path])

@@ -15,7 +15,7 @@ def test_host_keys_are_checked_and_a_hosts_text_stays_text(lab):
     known = lab.add("known", founding_machine())
     known.set_os_release(f'ID=ubuntu\nVERSION_ID="14.04"\nNAME="{TRAP}"\nPRETTY_NAME="{TRAP}"\n')
     known.run("python3", "-c", "import socket; socket.sethostname('/tmp/other')")
-    known.run("sed -i '1i echo Welcome' /home/admin/.bashrc")
+    known.run("sed -i '1i echo Welcome; printf unfinished' /home/admin/.bashrc")
     lab.add("stranger", founding_machine())
     lab.run("sed -i '$d' .ssh/known_hosts")
 
@@ -68,6 +68,7 @@ def test_a_host_that_hangs_is_given_up_and_the_others_are_reported(lab):
     lab.add("hung", founding_machine("nvidia-361")).run("sed -i '1i sleep 600' /home/admin/.bashrc")
     hosts = lab.report("verify", "--timeout", "15", expect=3)
     assert "--timeout" in hosts["hung"]["error"]["message"]
+    assert "python3" not in lab.run("ps", "-ww", "-C", "ssh", "-o", "args=", check=False).stdout
     assert hosts["a"]["now"]["driver"] == "361.45.11"
 
 

@@ -126,7 +126,7 @@ class RuntimeAction(ActionBase):  # type: ignore[misc]
         if not _TOKEN.fullmatch(request["run"]):
             raise failure("bad-answer", "The host's answer to the first task is damaged.")
         directory = _KEPT + request["run"]
-        guard = f"[ -d {directory} ] || {{ echo {_NOT_KEPT}; exit; }}; "
+        guard = f"[ -d {directory} ] || {{ echo; echo {_NOT_KEPT}; exit; }}; "
         done = self._start(["-c", _RUN_KEPT, _marker(), directory, json.dumps(request)], guard=guard)
         if _NOT_KEPT in map(str.strip, done["stdout_lines"]):
             return self.send(request)
@@ -147,7 +147,7 @@ def _python_finder(single_file: str) -> str:
         quoted = shlex.quote(single_file)
         last_resort = f'[ ! -r {quoted} ] || exec /bin/sh {quoted} --bundled-python -I -S "$@"; '
     search = f'for python in {_PYTHONS}; do {condition} && exec "$python" -I -S "$@"; done; '
-    return f"{search}{last_resort}echo {shlex.quote(json.dumps(_NO_PYTHON))}"
+    return f"{search}{last_resort}echo; echo {shlex.quote(json.dumps(_NO_PYTHON))}"
 
 
 def _marker() -> str:
