@@ -46,5 +46,7 @@ def _driver_serves(machine: Machine) -> bool:
     loaded = machine.driver.loaded
     if loaded is None or loaded.version != machine.driver_version or shadows(machine):
         return False
+    if any(library.is_damaged for library in machine.driver.libraries):
+        return False
     has_libcuda = any(lib.soname.startswith("libcuda.") and lib.kind == "driver" for lib in machine.driver.libraries)
     return has_libcuda and all(gpu.bound_to == "nvidia" for gpu in machine.host_gpus)

@@ -199,6 +199,10 @@ def _runfile(machine: Machine) -> Iterator[Finding]:
 def _missing_libcuda(machine: Machine) -> Iterator[Finding]:
     for library in machine.driver.libraries:
         if library.soname.startswith("libcuda.") and library.kind == "driver":
+            if library.is_damaged:
+                message = f"CUDA programs need libcuda.so.1, and its file {library.path} is damaged."
+                remedy = None if library.package else Remedy("No package holds it. Install that driver again.")
+                yield Finding(Code.LIBRARY_MISSING, "fault", message, remedy=remedy, live=not library.package)
             return
     cause = "no installed package holds it"
     if main := main_libcuda(machine):

@@ -18,6 +18,8 @@ from repair.versions import Version
 
 UNINSTALLER = "/usr/bin/nvidia-uninstall"
 _DKMS_SIGNER = re.compile(r"DKMS module signing key|Secure Boot Module Signature key")
+_BAD_HEADER = re.compile("file too short|invalid ELF header")
+_SIGBUS = 7  # on Linux, whatever the controller runs
 _STACKED = ("nvidia", "nvidia_modeset", "nvidia_uvm", "nvidia_drm", "nvidia_peermem")
 
 
@@ -37,7 +39,7 @@ def read_driver(snapshot: Snapshot, system: System, kernels: tuple[Kernel, ...],
         nouveau_loaded=snapshot.exists("/sys/module/nouveau"),
         nouveau_blocked=modprobe.nouveau_blocked(snapshot),
         blocked_by=() if system.switched_off_by else tuple(modprobe.whole_nvidia_blacklist(snapshot)),
-        libraries=tuple(libraries),
+        libraries=_with_damage(libraries, snapshot),
         unpackaged=_unpackaged(snapshot, kernels) if owners_known else (),
         uninstaller=UNINSTALLER if snapshot.exists(UNINSTALLER) else "",
         dkms=_dkms(snapshot),
@@ -93,6 +95,16 @@ def _library(copy: loader.Copy) -> Library:
         found_by=copy.found_by,
         listed_as=copy.path,
     )
+
+
+def _with_damage(libraries: list[Library], snapshot: Snapshot) -> tuple[Library, ...]:
+    """Mark the libcuda that the probe tried to load, if the loader found its file damaged."""
+    asked = snapshot.commands.get("cuDriverGetVersion")
+    # The loader names a bad header, and dies of SIGBUS where the rest of the file is missing.
+    if not asked or not (asked.status == -_SIGBUS or (asked.status and _BAD_HEADER.search(asked.output))):
+        return tuple(libraries)
+    tried = next((one for one in libraries if one.soname == "libcuda.so.1" and one.found_by != loader.USER_PATH), None)
+    return tuple(replace(one, is_damaged=True) if one is tried else one for one in libraries)
 
 
 def _library_kind(path: str) -> Literal["driver", "stub", "compat"]:

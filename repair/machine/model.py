@@ -143,6 +143,8 @@ class Library:
     """Empty in the system's own directories, else "LD_LIBRARY_PATH" or the ld.so.conf.d file that leads to it."""
     listed_as: str = ""
     """The path that the loader knows it by, before links are followed."""
+    is_damaged: bool = False
+    """The file is cut short, or is no library. Only the system's first libcuda is tried."""
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ KEY_STATES = r"not enrolled|already in the enrollment request|already|request"
 IN_INITRAMFS = r"(nvidia|nouveau)[^/\s]*\.ko[.a-z]*|modprobe\.d/\S+"
 # In a child, because a broken library can crash. It needs no GPU and loads no module.
 ASK_LIBCUDA = "import ctypes as c; v = c.c_int(); c.CDLL('libcuda.so.1').cuDriverGetVersion(c.byref(v)); print(v.value)"
+LIBCUDA_ANSWER = r"^[0-9]+$|(?<=libcuda\.so\.1: )(file too short|invalid ELF header)"
 
 
 def read(reader: Reader, cache: "caching.Cache") -> None:
@@ -47,7 +48,7 @@ def read(reader: Reader, cache: "caching.Cache") -> None:
 
 
 def _ask_libcuda(reader: Reader) -> None:
-    reader.run("cuDriverGetVersion", [sys.executable, "-I", "-S", "-c", ASK_LIBCUDA], keep=r"^[0-9]+$")
+    reader.run("cuDriverGetVersion", [sys.executable, "-I", "-S", "-c", ASK_LIBCUDA], keep=LIBCUDA_ANSWER)
 
 
 def _read_modprobe(reader: Reader) -> None:

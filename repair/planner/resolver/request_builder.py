@@ -150,7 +150,7 @@ def _driver_files_are_damaged(machine: Machine) -> bool:
     """Say whether a .run install has overwritten the driver's packages, or a library or module of theirs is gone."""
     if machine.driver.unpackaged:
         return True
-    libcuda_is_missing = any(finding.code == Code.LIBRARY_MISSING for finding in driver_set.check(machine))
+    libcuda_is_missing = any(one.code == Code.LIBRARY_MISSING and not one.live for one in driver_set.check(machine))
     if libcuda_is_missing and driver_set.main_libcuda(machine):
         return True
     prebuilt_for = {prebuilt.kernel for _, prebuilt in machine.packages.of_kind(PackageKind.PREBUILT_MODULE)}

@@ -183,3 +183,13 @@ def test_reinstall_brings_back_a_deleted_library_unasked_and_the_whole_set_when_
     shown = execute(machine, "--reinstall")
     assert "nvidia-dkms-535" in names(shown["install"])
     assert all(change["previous"] == change["version"] for change in shown["install"])
+
+
+@slow
+@pytest.mark.parametrize("size", [0, 20000])
+def test_a_library_that_is_cut_short_stops_jobs_and_is_reinstalled(boot, size):
+    machine = boot(ubuntu_machine(NOBLE, "nvidia-driver-535"))
+    # The stand-in is too small to lose a page.
+    machine.run(f"cd /usr/lib/x86_64-linux-gnu; head -c {size} libz.so.1 > libcuda.so.1")
+    assert machine.stackfix("verify", "--health-check").stdout.startswith("FAULT: library-missing")
+    assert "libnvidia-compute-535" in names(repair(machine, "library-missing")["install"])

@@ -206,3 +206,18 @@ def test_an_unreadable_secure_boot_variable_is_unknown_and_not_off():
     assert (
         machine(unreadable={"/sys/firmware/efi/efivars/SecureBoot-1": "Permission denied"}).system.secure_boot is None
     )
+
+
+@pytest.mark.parametrize(
+    ("status", "output", "is_damaged"),
+    [(1, "file too short", True), (-7, "", True), (1, "", False), (-9, "", False), (0, "12040", False)],
+)
+def test_libcuda_is_damaged_only_where_the_loader_shows_it(status, output, is_damaged):
+    path = f"{LIB}/libcuda.so.1"
+    commands = {
+        "ldconfig": CommandResult(0, f"\tlibcuda.so.1 (libc6,x86-64) => {path}"),
+        "cuDriverGetVersion": CommandResult(status, output),
+    }
+    snapshot = Snapshot("test", paths={path: PathInfo(real=path)}, commands=commands)
+    (library,) = read_machine(snapshot, read_system(snapshot), Packages()).driver.libraries
+    assert library.is_damaged == is_damaged
