@@ -22,6 +22,8 @@ build_parser("verify")
 done("importing the command")
 from repair.host import probe
 def uncached(name, patterns, facts, work):
+    if name != "indexes":
+        return work()[0]
     done("the probe, with its imports")
     result = work()[0]
     done("reading apt's indexes")
