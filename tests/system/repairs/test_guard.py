@@ -50,6 +50,12 @@ class NamedKernel(Kernel):
         return self.abi
 
 
+def add_own_module(machine, kernel):
+    """Give a stand-in kernel a module of its own, as every real one has. DKMS 3.2 deletes an index that is empty."""
+    modules = f"/lib/modules/{kernel.release}"
+    machine.run(f"install -D {modules}/updates/dkms/nvidia-drm.ko {modules}/kernel/own.ko && depmod {kernel.release}")
+
+
 def pin(machine):
     machine.stackfix("apply", "--yes", "--driver", "550", check=True)
     return machine
@@ -312,13 +318,14 @@ def test_under_another_boot_loader_or_a_chosen_default_it_only_tells(machine, ch
 @slow
 @pytest.mark.parametrize("default", ["1>2", f"Advanced options for GNU/Linux>{OLDER_ENTRY}"], ids=["number", "title"])
 def test_a_chosen_older_kernel_gets_the_module_of_a_later_release(machine, default):
+    add_own_module(machine, FIRST)
     offer(machine, archive(SAME_SERIES, OLD))
     machine.apt("dist-upgrade")
     machine.reboot()
     machine.run(f"echo 'GRUB_DEFAULT=\"{default}\"' >> {SETTINGS}; update-grub")
     offer(machine, archive(SAME_SERIES, "550.163.01"))
     with machine.copy() as twin:
-        twin.run(f"rm /lib/modules/{FIRST.release}/build/Makefile")
+        twin.run(f"rm -r /lib/modules/{FIRST.release}/build")
         assert f"stackfix: kernel {FIRST.release} has no module" in twin.apt("dist-upgrade").output
     machine.apt("dist-upgrade")
     assert booted(machine) == (FIRST.release, "550.163.01")
@@ -326,6 +333,7 @@ def test_a_chosen_older_kernel_gets_the_module_of_a_later_release(machine, defau
 
 @slow
 def test_a_later_release_is_built_for_the_fallback_while_a_kernel_without_headers_runs(machine):
+    add_own_module(machine, FIRST)
     install_debs(machine, SAME_SERIES)
     machine.reboot(SAME_SERIES.release)
     offer(machine, archive(FIRST, "550.163.01"))
