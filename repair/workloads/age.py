@@ -94,9 +94,13 @@ def goes_back(workload: Workload) -> bool:
     return workload.age is not None and workload.listing.project.idiom == "pip" and takes_limits(workload)
 
 
+def _newest_release(choice: Choice) -> date | None:
+    return max(filter(None, map(released, choice.builds)), default=None)
+
+
 def of_old_framework(choice: Choice) -> date | None:
     """Return when the newest chosen framework came out, if it or the project is old, and limits can be added."""
-    newest = max(filter(None, map(released, choice.builds)), default=None)
+    newest = _newest_release(choice)
     is_old = _is_old(newest) or goes_back(choice.workload)
     return newest if is_old and takes_limits(choice.workload) else None
 
@@ -104,7 +108,7 @@ def of_old_framework(choice: Choice) -> date | None:
 def lacks_limits(choice: Choice) -> bool:
     """Say whether an old framework gets today's packages beside it, from a command that cannot hold them back."""
     project = choice.workload.listing.project
-    is_old = _is_old(max(filter(None, map(released, choice.builds)), default=None))
+    is_old = _is_old(_newest_release(choice))
     return is_old and not (takes_limits(choice.workload) or project.is_locked or project.has_hashes)
 
 

@@ -7,6 +7,7 @@ import os
 import shlex
 import time
 
+from ..cache import are_settled, identities
 from ..locations import APT_HOOK_FILE, KERNEL_GUARD_FILE, RUN_DIR
 from ..system import disk
 from . import apt_get, dpkg
@@ -19,8 +20,6 @@ if MYPY:
     from ..system.shell import Shell
 
 RECORD = RUN_DIR + "/simulated"
-# File systems stamp times coarsely, so a list that is younger than this may change again and keep its stamps.
-SETTLED_SECONDS = 2
 # The pins are not among these: a transaction brings its own.
 _PLACES = {
     "status": "Dir::State::status/f",
@@ -66,12 +65,12 @@ def _digest_of_inputs(shell: "Shell", transaction: "Transaction") -> "bytes | No
     paths += sorted(glob.glob(dpkg.UPDATES)) + _files_in(places["source_parts"])
     try:
         contents = [(path, disk.sha256(path)) for path in paths if os.path.isfile(path)]
-        lists = [(path, os.stat(path)) for path in _files_in(places["lists"]) if os.path.basename(path) != "lock"]
     except OSError:
         return None
-    if any(abs(time.time() - status.st_ctime) < SETTLED_SECONDS for _, status in lists):
+    lists = [path for path in _files_in(places["lists"]) if os.path.basename(path) != "lock"]
+    stamps = list(identities(lists))
+    if len(stamps) < len(lists) or not are_settled(stamps, time.time()):
         return None
-    stamps = [(path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns) for path, status in lists]
     return hashlib.sha256(ascii((_request(transaction), settings, contents, stamps)).encode()).digest()
 
 

@@ -45,7 +45,7 @@ class Host:
 def host(tmp_path, monkeypatch):
     monkeypatch.setenv("APT_CONFIG", str(tmp_path / "apt.conf"))
     monkeypatch.setattr(simulation_record, "RECORD", str(tmp_path / "run/simulated"))
-    monkeypatch.setattr(simulation_record, "SETTLED_SECONDS", 0)
+    monkeypatch.setattr("repair.host.cache.SETTLED_SECONDS", 0)
     monkeypatch.setattr(dpkg, "UPDATES", str(tmp_path / "updates/[0-9]*"))
     return Host(tmp_path)
 
@@ -91,7 +91,7 @@ def test_a_change_during_the_simulation_leaves_no_record(host):
 
 
 def test_lists_that_were_just_written_leave_no_record(host, monkeypatch):
-    monkeypatch.setattr(simulation_record, "SETTLED_SECONDS", 3600)
+    monkeypatch.setattr("repair.host.cache.SETTLED_SECONDS", 3600)
     assert host.runs_in_two_checks() == 2
 
 
