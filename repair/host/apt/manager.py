@@ -5,7 +5,7 @@ import tempfile
 
 from ..package_manager import Manager, Package
 from ..system import disk
-from . import apt_archive, apt_get, apt_hooks, apt_lists, deb_leftovers, downloads, dpkg, execution, simulation_record
+from . import apt_archive, apt_get, apt_hooks, apt_lists, deb_leftovers, downloads, dpkg, execution
 from .database import Database, left_alone
 
 MYPY = False
@@ -56,9 +56,7 @@ class Apt(Manager):
     def dry_run(self, transaction: "Transaction") -> "list[str]":
         if transaction.as_found:
             return []
-        return simulation_record.unless_passed(
-            self.shell, transaction, lambda: apt_get.unplanned_changes(self.database, transaction)
-        )
+        return apt_get.unplanned_changes(self.database, transaction)
 
     def has_downloaded(self, name: str, version: str) -> bool:
         return bool(downloads.cached_deb(self.database, name, version))
@@ -87,7 +85,6 @@ class Apt(Manager):
         return apt_lists.refresh()
 
     def execute(self, transaction: "Transaction") -> None:
-        simulation_record.forget()
         self.notes += execution.execute(self.database, transaction)
 
     def save(self, names: "list[str]", folder: str) -> "list[str]":

@@ -172,11 +172,10 @@ def test_a_plan_that_would_now_take_more_with_it_is_stale(machine):
 @pytest.mark.slow
 def test_a_package_that_arrives_after_the_backup_stops_the_transaction(machine):
     machine.write("/tmp/thesis.deb", Package("thesis", "1", depends="nvidia-352").deb())
-    # The disks are flushed after the last check before the first change. The copy shows that a simulation is on record.
-    arrive = "#!/bin/sh\nrm $0; cp /run/stackfix/simulated /tmp && dpkg -i /tmp/thesis.deb\n"
+    # The disks are flushed after the last check before the first change.
+    arrive = "#!/bin/sh\nrm $0; dpkg -i /tmp/thesis.deb\n"
     words = saved(machine, every_step_plan())
     machine.write("/usr/local/bin/sync", arrive, 0o755)
-    machine.run("sleep 2")  # lists that were just written leave no record
     error = run(machine, *words)["error"]
     assert (error["code"], error["evidence"]) == ("stale-plan", ["apt would also remove thesis 1"])
     assert {"thesis", "nvidia-352"} <= machine.packages().keys()

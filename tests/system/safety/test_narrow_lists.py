@@ -1,0 +1,46 @@
+"""apt runs a transaction on a copy of its lists that has only the plan's packages."""
+
+import pytest
+
+from tests.standins.package import Package
+from tests.system.safety.scene import awkward_machine, finishes, monitor, saved, upgrade_plan
+from tests.system.safety.test_failures import SITE, offer, refused
+
+LIST = "/etc/apt/sources.list.d/site.list"
+
+
+@pytest.fixture
+def machine(boot):
+    return boot(awkward_machine())
+
+
+def test_a_dependency_that_the_plan_lacks_is_not_taken_from_the_sources(machine):
+    offer(machine, monitor("1:2.0", depends="gauge"), Package("gauge", "1"))
+    assert "gauge" in " ".join(refused(machine, upgrade_plan(), "stale-plan")["error"]["evidence"])
+
+
+def test_a_source_that_nothing_signs_stays_untrusted(machine):
+    machine.run(f"sed -i 's/trusted=yes/allow-insecure=yes/' {LIST}; apt-get update")
+    refused(machine, upgrade_plan(), "unauthenticated")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("mirrors", ["mirror+file:/srv/mirrors", "mirror+http://127.0.0.1:8000/mirrors"])
+def test_a_list_of_mirrors_is_followed_and_apt_knows_all_its_packages_afterwards(machine, mirrors):
+    machine.run(f"cp -rL {SITE} /srv/copy")
+    machine.write("/srv/mirrors", "http://127.0.0.1:8000/gone\tpriority:1\nhttp://127.0.0.1:8000/copy\tpriority:2\n")
+    machine.start("python3 -m http.server -b 127.0.0.1 -d /srv 8000")
+    machine.write(LIST, f"deb [trusted=yes] {mirrors} /\n")
+    machine.run("until apt-get update --error-on=any; do sleep 0.1; done", timeout=60)
+    known = sorted(machine.run("apt-cache pkgnames").stdout.split())
+    said = finishes(machine, *saved(machine, upgrade_plan()), "--verbose")["said"]
+    assert machine.packages()["monitor"] == "1:2.0" and "unsandboxed" not in said
+    assert sorted(machine.run("apt-cache pkgnames").stdout.split()) == known
+
+
+@pytest.mark.slow
+def test_a_run_goes_on_when_its_transaction_has_replaced_python(machine):
+    postinst = "rm /run/stackfix/runtime-*/compiled-*"  # another Python would look for a file of another name
+    offer(machine, monitor("1:2.0", scripts={"postinst": postinst}))
+    finishes(machine, *saved(machine, upgrade_plan()))
+    assert machine.run("ls /run/stackfix").stdout == "lock\n"
