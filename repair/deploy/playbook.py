@@ -69,7 +69,9 @@ def playbook_files(
     for number, (text, group) in enumerate(groups.items(), 1):
         files[f"plans/{number}.json"] = text
         tasks = _tasks(number, group[0])
-        files[f"plans/{number}.yml"] = render_file("steps.yml.j2", number=number, phases=PHASES, tasks=tasks)
+        files[f"plans/{number}.yml"] = render_file(
+            "steps.yml.j2", number=number, phases=PHASES, tasks=tasks, importable=importable
+        )
         for task in tasks:
             if task and task["file"]:
                 files[f"plans/{task['file']}"] = render_file("step.yml.j2", number=number, task=task)

@@ -10,6 +10,7 @@ import glob
 import importlib
 import importlib.machinery
 import json
+import marshal
 import os
 import shutil
 import sys
@@ -23,7 +24,10 @@ if MYPY:
 
 # Followed by the run's token.
 KEPT = "/run/stackfix/runtime-"
-# The probe makes many small objects and hardly any cycles.
+_FILES = "files"
+# A transaction may replace Python itself, and the next one cannot run this one's code.
+_COMPILED = "compiled-{}".format(sys.hexversion)
+# Compiling and the probe make many small objects and hardly any cycles.
 _OBJECTS_BETWEEN_COLLECTIONS = 100000
 
 
@@ -55,19 +59,27 @@ class Sources:
 
 def run_sent(message: str) -> None:
     """Answer the `request` of a JSON message that also holds the runtime's `files`."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     sent = json.loads(message)
     if "question" in sent["request"]:
         run_question(sent["request"]["question"], sent["files"])
-    sys.meta_path.insert(0, Sources(sent["files"]))
+    sources = Sources(sent["files"])
+    sys.meta_path.insert(0, sources)
     result = _answer(sent["request"])
     if result.get("run"):
-        _keep(sent["files"], KEPT + result["run"])
-    _print_result(result)
+        _keep(sources, KEPT + result["run"])
+    _exit_with(result)
 
 
-def run_kept(request: str) -> None:
-    """Answer a JSON request from the kept files."""
-    _print_result(_answer(json.loads(request)))
+def run_kept(directory: str, request: str) -> None:
+    """Answer a JSON request from the files that are kept in `directory`."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    with open(directory + "/" + _FILES, "rb") as file:
+        sources = Sources(marshal.loads(file.read()))
+    with contextlib.suppress(FileNotFoundError), open(directory + "/" + _COMPILED, "rb") as file:
+        sources.compiled = marshal.loads(file.read())
+    sys.meta_path.insert(0, sources)
+    _exit_with(_answer(json.loads(request)))
 
 
 def run_question(question: "Message", files: "dict[str, str]") -> None:
@@ -81,13 +93,13 @@ def run_question(question: "Message", files: "dict[str, str]") -> None:
     result = importlib.import_module("repair.host.ask").reply(question, cache.cached)
     if len(sources.compiled) > len(earlier):
         cache.write("runtime", "", sources.compiled)
-    _print_result(result)
-    os._exit(0)  # taking the interpreter down would add a tenth
+    _exit_with(result)
 
 
-def _print_result(result: "Message") -> None:
-    """Print it on a line of its own, even after a login script that left its line unfinished."""
+def _exit_with(result: "Message") -> None:
+    """Print it on a line of its own, even after a login script that left its line unfinished, and exit."""
     print("\n" + json.dumps(result), flush=True)
+    os._exit(0)  # taking the interpreter down would add a tenth
 
 
 def _answer(request: "Message") -> "Message":
@@ -98,20 +110,23 @@ def _answer(request: "Message") -> "Message":
     return result
 
 
-def _keep(files: "dict[str, str]", directory: str) -> None:
+def _keep(sources: Sources, directory: str) -> None:
     """Store the runtime whole or not at all, in place of those of runs that were cut short.
 
     Without it, the controller sends the runtime with each task.
     """
     for earlier in glob.glob(KEPT + "*"):
         shutil.rmtree(earlier, ignore_errors=True)
+    contents = {
+        "launch.py": sources.files["repair/host/launch.py"].encode("utf-8"),
+        _FILES: marshal.dumps(sources.files),
+        _COMPILED: marshal.dumps(sources.compiled),
+    }
     draft = directory + ".new"
     with contextlib.suppress(OSError):
         os.mkdir(draft, 0o700)
-        for name, source in files.items():
-            path = os.path.join(draft, name)
-            os.makedirs(os.path.dirname(path), exist_ok=True)
-            with open(path, "w", encoding="utf-8") as file:
-                file.write(source)
+        for name, content in contents.items():
+            with open(draft + "/" + name, "wb") as file:
+                file.write(content)
         os.rename(draft, directory)
     shutil.rmtree(draft, ignore_errors=True)

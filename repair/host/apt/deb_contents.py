@@ -4,22 +4,20 @@ import collections
 import os
 import re
 import subprocess
-import tarfile
-from concurrent.futures import ThreadPoolExecutor
 
 from ..system import disk
 from ..system.failure import Failure
+from ..text import decode
 from . import dpkg
 
 MYPY = False
 if MYPY:
-    from typing import Iterator
-
     from ..system.shell import Shell
 
 DIVERSIONS = "/var/lib/dpkg/diversions"
 MAX_SHOWN = 10
 MAX_READERS = 4
+_LIST = ["tar", "--list", "--file=-", "--quoting-style=literal", "--blocking-factor=128", "--read-full-records"]
 _REPLACES = re.compile(r"([a-z0-9][a-z0-9.+-]*)(?::\w+)?\s*(?:\(\s*([<>=]+)\s*([^\s)]+)\s*\))?")
 
 
@@ -29,26 +27,26 @@ class Deb:
     def __init__(self, shell: "Shell", path: str) -> None:
         self.stanza = dpkg.Stanza(shell.run(["dpkg-deb", "--field", path], log=False))
         self.file = path
-        self.paths = set(_paths_in(path))
+        self.paths = _paths_in(path)
 
 
 def read_all(shell: "Shell", paths: "list[str]") -> "list[Deb]":
     """Read these packages side by side, the largest first. Listing a package's files means decompressing all of it."""
+    from concurrent.futures import ThreadPoolExecutor  # slow to load, and only one task of a run needs it
+
     with ThreadPoolExecutor(min(MAX_READERS, os.cpu_count() or 1)) as pool:
         reading = {path: pool.submit(Deb, shell, path) for path in sorted(paths, key=os.path.getsize, reverse=True)}
     return [reading[path].result() for path in paths]
 
 
-def _paths_in(deb: str) -> "Iterator[str]":
-    command = ["dpkg-deb", "--fsys-tarfile", deb]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
-        try:
-            with tarfile.open(fileobj=process.stdout, mode="r|", bufsize=2**16) as archive:
-                for member in archive:
-                    if not member.isdir():
-                        yield os.path.normpath("/" + member.name)
-        except tarfile.TarError:
-            raise Failure("bad-download", "{} cannot be unpacked. Delete it, and try again.".format(deb)) from None
+def _paths_in(deb: str) -> "set[str]":
+    unpack = ["dpkg-deb", "--fsys-tarfile", deb]
+    with subprocess.Popen(unpack, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as archive:
+        tar = subprocess.Popen(_LIST, stdin=archive.stdout, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+        names = decode(tar.communicate()[0]).split("\n")  # dpkg allows no line break in a name
+    if archive.returncode or tar.returncode:
+        raise Failure("bad-download", "{} cannot be unpacked. Delete it, and try again.".format(deb))
+    return {os.path.normpath("/" + name.lstrip("/")) for name in names if name and not name.endswith("/")}
 
 
 def superseded(outgoing: "dict[str, set[str]]", new_paths: "set[str]") -> "list[str]":

@@ -1,6 +1,7 @@
 """dpkg's database as it really stands, even after dpkg was killed."""
 
 import fcntl
+import functools
 import glob
 import os
 import re
@@ -61,8 +62,10 @@ class Stanza:
         return "".join(match.group() + "\n" for match in _FIELD.finditer(self.text) if match.group(1) not in names)
 
 
-def stanzas(text: str) -> "list[Stanza]":
-    return [stanza for stanza in map(Stanza, text.split("\n\n")) if "Package" in stanza.fields]
+@functools.lru_cache(maxsize=2)
+def stanzas(text: str) -> "tuple[Stanza, ...]":
+    """Parse the status file or apt's marks. A step reads both many times, and they seldom change in between."""
+    return tuple(stanza for stanza in map(Stanza, text.split("\n\n")) if "Package" in stanza.fields)
 
 
 def was_interrupted() -> bool:

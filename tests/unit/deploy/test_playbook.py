@@ -69,7 +69,7 @@ def tree(folder):
 @example("a\n\n\nb \n")
 def test_outside_text_stays_text(text):
     step = steps.WriteFile(title=text, note=text, path="/etc/x", before=None, content=text)
-    _, _, task, _, _ = tasks(plan_of(step))
+    _, _, task, _ = tasks(plan_of(step))
     content = task["stackfix.nvidia.file"].get("content", "")
     assert (list(task), content) == (["name", "stackfix.nvidia.file"], text)
     assert "{" not in task["name"]

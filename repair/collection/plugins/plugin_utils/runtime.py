@@ -28,7 +28,7 @@ _TOKEN = re.compile("[0-9a-f]{16}")
 _NO_PYTHON = {"failed": True, "code": "no-python", "msg": "This host has no Python 3. Install its python3 package."}
 _PYTHONS = '/usr/bin/python3 /usr/libexec/platform-python /usr/local/bin/python3 "$(command -v python3)"'
 _IS_WHOLE = '"$python" -I -S -c "import ctypes, json, lzma, subprocess, tempfile" 2>/dev/null'
-_RUN_KEPT = "import sys; sys.path.insert(0, sys.argv[2]); from repair.host import launch; launch.run_kept(sys.argv[3])"
+_RUN_KEPT = "import sys; sys.path.insert(0, sys.argv[2]); import launch; launch.run_kept(*sys.argv[2:])"
 _NOT_KEPT = "stackfix: the runtime is not here"
 # Ansible acts on some other keys of a result, such as ansible_facts, and a host has no say in those.
 _RESULT_KEYS = (
