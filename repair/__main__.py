@@ -14,9 +14,9 @@ if sys.version_info < (3, 10):  # noqa: UP036
     sys.exit(_EXIT_BAD_INPUT)
 
 try:
-    from repair.cli.main import main
+    from repair.cli.main import run_as_program
 
-    sys.exit(main())
+    run_as_program()
 except ImportError as error:
     package = (error.name or "repair").partition(".")[0]
     if package == "repair":

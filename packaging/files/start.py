@@ -28,6 +28,6 @@ if sys.argv[1:2] == ["--bundled-python"]:
     os.execv(sys.executable, [sys.executable, "-B", *sys.argv[2:]])
 program.started_from_bundle(os.path.realpath(file), typed_as(file))
 
-from repair.cli.main import main  # noqa: E402 - some modules build their commands on import
+from repair.cli.main import run_as_program  # noqa: E402 - some modules build their commands on import
 
-sys.exit(main())
+run_as_program()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import replace
 
 from repair.assess import kept_back
 from repair.assess.result import NEXT_UPGRADE, Assessment
@@ -13,6 +12,7 @@ from repair.assess.upgrade_risk import upgrade_risks
 from repair.backends.base import Backend, CannotSimulate, Unsolvable
 from repair.backends.registry import backend_for
 from repair.checks import suite
+from repair.checks.driver_set import main_libcuda
 from repair.knowledge import components, gpus
 from repair.machine.kernels import read_other_modules
 from repair.machine.packages import Packages
@@ -39,6 +39,8 @@ def assess_with_backend(snapshot: Snapshot) -> Iterator[tuple[Assessment, Backen
     """Assess a snapshot, and keep its backend open for planning. An unsupported distribution has None."""
     system = read_system(snapshot)
     with bounded(snapshot.name), backend_for(snapshot, system) or nullcontext() as backend:
+        if backend:
+            backend.begin_upgrade()
         packages = backend.packages if backend else Packages(known=False)
         machine = read_machine(snapshot, system, packages)
         assessment = Assessment(
@@ -62,9 +64,11 @@ def _with_backend_findings(assessment: Assessment, backend: Backend) -> Assessme
     try:
         can_simulate_upgrade = packages.stack and not (packages.interrupted or packages.unmet)
         if can_simulate_upgrade:
+            if machine.owns_driver and main_libcuda(machine):
+                backend.driver_candidates(machine)  # needed below, and apt is still at work
             risks, upgraded = upgrade_risks(machine, backend)
             findings += risks
         findings += kept_back.findings(machine, upgraded, backend)
     except (CannotSimulate, Unsolvable) as reason:
         not_run.append(NotRun(NEXT_UPGRADE, str(reason).rstrip(".")))
-    return replace(assessment.with_more(findings, not_run), upgraded=upgraded or machine)
+    return assessment.with_more(findings, not_run)._replace(upgraded=upgraded or machine)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from repair.machine.kernels import OtherModule
 from repair.machine.model import Machine
@@ -13,8 +13,7 @@ from repair.model.findings import Finding, NotRun, Severity, worst_first
 NEXT_UPGRADE = "next upgrade"
 
 
-@dataclass(frozen=True)
-class Assessment:
+class Assessment(NamedTuple):
     machine: Machine
     findings: tuple[Finding, ...]
     not_run: tuple[NotRun, ...]
@@ -35,4 +34,4 @@ class Assessment:
         return any(finding.code == code and severity in (None, finding.severity) for finding in self.findings)
 
     def with_more(self, findings: Iterable[Finding], not_run: Iterable[NotRun]) -> Assessment:
-        return replace(self, findings=worst_first([*self.findings, *findings]), not_run=(*self.not_run, *not_run))
+        return self._replace(findings=worst_first([*self.findings, *findings]), not_run=(*self.not_run, *not_run))

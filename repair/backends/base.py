@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from repair.knowledge.components import Component, PackageKind
 from repair.knowledge.kernel_limits import KernelLimit, kernel_limit
@@ -22,8 +22,7 @@ if TYPE_CHECKING:
 USUAL_PRIORITY = 500
 
 
-@dataclass(frozen=True)
-class DriverCandidate:
+class DriverCandidate(NamedTuple):
     version: Version
     module: ModuleFlavour
     origin: str
@@ -55,16 +54,14 @@ class DriverCandidate:
         return self.priority < USUAL_PRIORITY and not self.overlap
 
 
-@dataclass(frozen=True)
-class ToolkitCandidate:
+class ToolkitCandidate(NamedTuple):
     version: Version
     key: Hashable
     in_system_directories: bool = False
     """The distribution's own, under /usr."""
 
 
-@dataclass(frozen=True)
-class LibraryCandidate:
+class LibraryCandidate(NamedTuple):
     """One build of a library, such as cuDNN."""
 
     kind: PackageKind
@@ -77,8 +74,7 @@ class LibraryCandidate:
     """What the user has to accept first."""
 
 
-@dataclass(frozen=True)
-class ContainerToolkitCandidate:
+class ContainerToolkitCandidate(NamedTuple):
     """One release of the container toolkit, with all of its packages."""
 
     version: Version
@@ -90,8 +86,7 @@ class ContainerToolkitCandidate:
     """The backend's own packages, the main one first."""
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(NamedTuple):
     driver: DriverCandidate | None = None
     """None leaves the driver's packages as they are."""
     remove_driver: bool = False
@@ -127,8 +122,7 @@ class Request:
     """Pins will be written even if no package of the stack changes, so whatever they need has to come."""
 
 
-@dataclass(frozen=True)
-class Simulation:
+class Simulation(NamedTuple):
     """A simulated transaction."""
 
     after: Packages
@@ -158,16 +152,14 @@ class Simulation:
     """Afterwards the machine has the tool with which a plan changes the kernel's command line."""
 
 
-@dataclass(frozen=True)
-class TrialNeeds:
+class TrialNeeds(NamedTuple):
     packages: tuple[str, ...]
     """Of a transaction's new packages, those that a build takes: the headers, DKMS, a compiler."""
     sources: tuple[str, ...]
     """Of its packages, those that hold the module's source."""
 
 
-@dataclass(frozen=True)
-class PinScope:
+class PinScope(NamedTuple):
     """How much the pins let in. planner/pinning.py has the rule."""
 
     follows_branch: bool
@@ -185,8 +177,7 @@ class PinScope:
     holds_container_toolkit: bool = False
 
 
-@dataclass(frozen=True)
-class Overruled:
+class Overruled(NamedTuple):
     """One of the administrator's pins that has to give way."""
 
     path: str
@@ -278,6 +269,9 @@ class Backend(ABC):
     @abstractmethod
     def simulate(self, request: Request) -> Simulation:
         """Work out the transaction that meets a request. Raises Unsolvable or CannotSimulate."""
+
+    def begin_upgrade(self) -> None:  # noqa: B027 (only a simulator that is another process can work meanwhile)
+        """Start the work of `simulate_upgrade` in the background."""
 
     @abstractmethod
     def simulate_upgrade(self) -> Simulation:

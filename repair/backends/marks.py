@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Set
-from dataclasses import replace
 
 from repair.backends.base import Simulation
 from repair.backends.package_index import BaseIndex, P
@@ -17,7 +16,7 @@ _GOES_WITH_ITS_OWNER = (PackageKind.SIDE_BY_SIDE, PackageKind.TRANSITIONAL, Pack
 def with_marks(index: BaseIndex[P], simulation: Simulation, marks: Set[str]) -> Simulation:
     """Add the manual marks to a simulation: those of new packages, and those of installed ones."""
     installed = index.installed.keys()
-    return replace(simulation, wanted=tuple(sorted(marks - installed)), keep=tuple(sorted(marks & installed)))
+    return simulation._replace(wanted=tuple(sorted(marks - installed)), keep=tuple(sorted(marks & installed)))
 
 
 def marks_needed(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from repair.checks.graphics_parts import has_x_driver, has_x_package
 from repair.machine import xorg
@@ -17,8 +17,7 @@ _BY_HAND = "Correct that line, or move the file away."
 _MAY_DRIVE_NVIDIA = ("nvidia", "nouveau", "modesetting", "fbdev", "vesa")
 
 
-@dataclass(frozen=True)
-class Defect:
+class Defect(NamedTuple):
     """A statement that keeps X from starting the screen of its Device section."""
 
     device: Section

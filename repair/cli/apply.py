@@ -28,18 +28,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from repair.deploy.export import read_plans
-    from repair.workflows.apply import apply, apply_saved
-
     desired = desired_state_from(args)
     if args.plan and desired != DesiredState():
         raise StackfixError(
             "usage", "A saved plan already holds its desired state. Give --plan or such flags, not both."
         )
     require_readable(desired.workloads)
-    saved = read_plans(args.plan) if args.plan else None
+    saved = None
+    if args.plan:
+        from repair.deploy.export import read_plans
+
+        saved = read_plans(args.plan)
 
     def workflow(target: Target, options: ChangeOptions, frontend: Frontend) -> ChangeResult:
+        from repair.workflows.apply import apply, apply_saved
+
         if saved is None:
             return apply(target, desired, options, frontend)
         return apply_saved(target, saved, options, frontend)

@@ -14,6 +14,9 @@ def run_workflow(args: argparse.Namespace, workflow: Workflow) -> int:
         from repair.cli.lab_change import change_lab
 
         return change_lab(args, workflow)
+    from repair.workflows.sources import LocalSource
+
+    source = LocalSource().prefetch()  # before the imports, so that they overlap
     from repair.cli.local_change import change_this_machine
 
-    return change_this_machine(args, workflow)
+    return change_this_machine(args, workflow, source)

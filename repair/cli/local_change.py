@@ -30,11 +30,12 @@ from repair.views import local_change as view
 from repair.views.progress import Progress
 from repair.workflows.frontend import Frontend
 from repair.workflows.local_target import LocalTarget
+from repair.workflows.sources import Source
 
 
-def change_this_machine(args: argparse.Namespace, workflow: Workflow) -> int:
+def change_this_machine(args: argparse.Namespace, workflow: Workflow, source: Source) -> int:
     frontend = LocalFrontend(args)
-    (host,) = workflow(LocalTarget(), options_from(args), frontend).hosts
+    (host,) = workflow(LocalTarget(source), options_from(args), frontend).hosts
     if not frontend.has_shown_reboot:
         say(args, *view.closing_lines(host))
     if args.json:

@@ -6,6 +6,7 @@ import argparse
 import atexit
 import errno
 import gc
+import os
 import shlex
 import sys
 from collections.abc import Callable, Sequence
@@ -76,7 +77,7 @@ def _examples(*lines: str) -> str:
 
 
 def build_parser(only: str | None = None) -> argparse.ArgumentParser:
-    """Build the parser. With `only`, the other commands are listed but not imported."""
+    """Build the parser. With `only`, no other command is imported, and they are listed only if it names none."""
     layout = argparse.RawDescriptionHelpFormatter
     parser = _Parser(
         prog="stackfix",
@@ -90,6 +91,8 @@ def build_parser(only: str | None = None) -> argparse.ArgumentParser:
     parser.add_argument("--licenses", action="store_true", help="print the licences of the bundled programs")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
     for name, (summary, *examples) in COMMANDS.items():
+        if only in COMMANDS and name != only:
+            continue
         command = commands.add_parser(
             name,
             help=summary,
@@ -187,9 +190,26 @@ def _report(error: StackfixError, arguments: list[str]) -> int:
     return error.exit_code
 
 
+def run_as_program() -> NoReturn:
+    """Be the whole process, and end it after the other exit handlers.
+
+    Taking the interpreter down would only free, object by object, what the exit frees at once.
+    """
+    exit_codes: list[int] = []
+
+    def leave() -> None:
+        for exit_code in exit_codes:  # none after a crash
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(exit_code)
+
+    atexit.register(leave)  # the first to be registered runs last
+    exit_codes.append(main())
+    sys.exit(exit_codes[0])
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    atexit.register(gc.freeze)  # a last collection would walk them all, only to free what the exit frees anyway
     surroundings.prepare()
     arguments = list(sys.argv[1:] if argv is None else argv)
     try:

@@ -54,7 +54,7 @@ def build_incompatibilities(installed: Installed, cuda: Version, machine: Machin
     floor = known.cuda if known and len(cuda.parts) == 1 else cuda
     too_old = rules.toolkit_on_driver(floor, driver) if driver else None
     if too_old:
-        yield replace(too_old, message=f"{installed} uses CUDA {cuda}: {too_old.message}")
+        yield too_old._replace(message=f"{installed} uses CUDA {cuda}: {too_old.message}")
     for gpu in machine.models:
         incompatibility = _on_gpu(installed, cuda, gpu, None if too_old else driver)
         if incompatibility:
@@ -87,7 +87,7 @@ def _on_gpu(installed: Installed, cuda: Version, gpu: GpuModel, driver: Version 
     incompatibility = rules.toolkit_on_gpu(same[0], gpu) and rules.toolkit_on_gpu(same[-1], gpu)
     if incompatibility is None:
         return None
-    return replace(incompatibility, message=f"{installed} uses CUDA {cuda}: {incompatibility.message}")
+    return incompatibility._replace(message=f"{installed} uses CUDA {cuda}: {incompatibility.message}")
 
 
 def cudnn_incompatibilities(installed: Installed, cudnn: LoadedCudnn, machine: Machine) -> Iterator[Incompatibility]:
@@ -99,11 +99,11 @@ def cudnn_incompatibilities(installed: Installed, cudnn: LoadedCudnn, machine: M
     other = rules.cudnn_with_toolkit(version, built_for, installed.cuda) if built_for and installed.cuda else None
     if other:
         cause = " NVIDIA's wheels for different CUDAs overwrite each other." if cudnn.is_wheel else ""
-        yield replace(other, message=other.message + cause, certainty="unconfirmed")
+        yield other._replace(message=other.message + cause, certainty="unconfirmed")
     for gpu in machine.models:
         incompatibility = rules.cudnn_on_gpu(version, built_for, gpu)
         if incompatibility:
-            yield replace(incompatibility, message=f"{installed} would load cuDNN {version}: {incompatibility.message}")
+            yield incompatibility._replace(message=f"{installed} would load cuDNN {version}: {incompatibility.message}")
 
 
 def _wheel_flavour(library: Loaded, environment: Environment) -> Version | None:

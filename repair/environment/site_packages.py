@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from repair.model.errors import StackfixError
 from repair.versions import Version
@@ -95,8 +95,7 @@ class Distribution:
         return any(row[-1] == size for row in csv.reader(lines))
 
 
-@dataclass(frozen=True)
-class CondaRecord:
+class CondaRecord(NamedTuple):
     name: str
     version: str
     path: Path

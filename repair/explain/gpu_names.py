@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cache
 
 from repair.explain.phrases import line_before
@@ -91,7 +90,7 @@ def _distinct(models: list[GpuModel]) -> Candidates:
     ):
         earliest = found.setdefault(model.capability, model)
         if model.name != earliest.name and earliest.name.startswith(model.name):
-            found[model.capability] = replace(earliest, name=model.name)
+            found[model.capability] = earliest._replace(name=model.name)
     return tuple(found.values())
 
 
@@ -151,9 +150,9 @@ def of_generation(word: str) -> Candidates:
     """Return the GPUs of an architecture, or of the 30 of "RTX 30 series", or the 3 of "RTX 3xxx"."""
     word = word.ljust(2, "0")
     if word in _SERIES:
-        return (replace(gpus.chips()[_SERIES[word]], name=f"GeForce {word} series"),)
+        return (gpus.chips()[_SERIES[word]]._replace(name=f"GeForce {word} series"),)
     alike = [chip for chip in gpus.chips().values() if chip.architecture.lower() == word.lower()]
-    return _distinct([replace(chip, name=f"{chip.architecture} GPU") for chip in alike if not chip.integrated])
+    return _distinct([chip._replace(name=f"{chip.architecture} GPU") for chip in alike if not chip.integrated])
 
 
 def find_gpus(text: str) -> Iterator[tuple[re.Match[str], Candidates]]:
@@ -172,6 +171,6 @@ def find_gpus(text: str) -> Iterator[tuple[re.Match[str], Candidates]]:
         yield match, (gpus.jetsons()[soc],)
     for match in _CHIP.finditer(text):
         if chip := gpus.chips().get(match[1] or match[2]):
-            yield match, (replace(chip, name=match[1] or match[2]),)
+            yield match, (chip._replace(name=match[1] or match[2]),)
     for match in _INSTANCE.finditer(text):
         yield from ((match, found) for _, found in find_gpus(_AWS_GPUS.get(match[1], "")))

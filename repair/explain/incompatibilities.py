@@ -44,7 +44,7 @@ def _agreed(
     ]
     if found:
         incompatibility = (
-            found[0] if sure and len(found) == len(readings) else replace(found[0], certainty="unconfirmed")
+            found[0] if sure and len(found) == len(readings) else found[0]._replace(certainty="unconfirmed")
         )
         yield Supported(incompatibility, tuple(fact.source for fact in facts if fact))
 
@@ -84,7 +84,7 @@ def _on_gpu(
             lambda model: rules.module_on_gpu(module.value, Version.parse(str(both.number)), model), module
         ):
             message = f"The {module.value} kernel modules cannot drive the {gpu.value[0].name}."
-            yield replace(found, incompatibility=replace(found.incompatibility, message=message))
+            yield replace(found, incompatibility=found.incompatibility._replace(message=message))
     if archs:
         yield from check(lambda model: frameworks.archs_on_gpu(*archs.value, model), archs)
     elif now.builds:

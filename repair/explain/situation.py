@@ -130,7 +130,7 @@ def _first(seen: Sightings, kind: str, read: Callable[[str], T | None]) -> Fact[
 def with_capability(capability: Version) -> GpuModel | None:
     """Return the earliest chip that has it, under a name that claims no more."""
     alike = [chip for chip in gpus.chips().values() if chip.capability == capability]
-    return replace(min(alike, key=lambda chip: chip.first_branch or 0), name="GPU") if alike else None
+    return min(alike, key=lambda chip: chip.first_branch or 0)._replace(name="GPU") if alike else None
 
 
 def _gpus(seen: Sightings) -> tuple[Fact[Candidates], ...]:

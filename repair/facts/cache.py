@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import pickle
 import time
 from collections.abc import Callable, Iterable
 from functools import cache
@@ -30,6 +29,8 @@ def own_cache() -> Cache:
 
 def cached_object(name: str, patterns: Iterable[str], facts: str, work: Callable[[], tuple[T, bool]]) -> T:
     """Do as `Cache.cached` does, for an object of stackfix's own classes."""
+    import pickle
+
     fresh: list[T] = []
 
     def pickled() -> tuple[bytes, bool]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 from repair.host.locations import JOURNAL_DIR
 from repair.host.transaction.journal import FINISHED
@@ -91,8 +91,7 @@ class HostFacts:
             return []
 
 
-@dataclass(frozen=True)
-class HostError:
+class HostError(NamedTuple):
     """One of several hosts that could not be read. The others are still reported."""
 
     name: str

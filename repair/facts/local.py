@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from repair.model.errors import StackfixError
@@ -13,11 +14,8 @@ if TYPE_CHECKING:
     from repair.machine.snapshot import Snapshot
 
 
-def begin_snapshot() -> Callable[..., Snapshot]:
-    """Start the probe in the background. Return a function that waits for its snapshot.
-
-    That function may be given work to do meanwhile. It begins once the driver's state has been read.
-    """
+def begin_snapshot() -> Callable[[], Snapshot]:
+    """Start the probe in the background. Return a function that waits for its snapshot."""
     if sys.platform != "linux":
         raise StackfixError(
             "unsupported-system", "stackfix reads only Linux machines. Here, use --snapshot or --example."
@@ -29,7 +27,7 @@ def begin_snapshot() -> Callable[..., Snapshot]:
     finish = probe.begin_snapshot(own_cache().cached, prefetch)
     from repair.machine.snapshot import Snapshot
 
-    return lambda meanwhile=lambda: None: Snapshot.from_json(finish(meanwhile))
+    return lambda: Snapshot.from_json(finish())
 
 
 def local_snapshot() -> Snapshot:
@@ -37,9 +35,9 @@ def local_snapshot() -> Snapshot:
 
 
 def local_facts(
-    snapshot: Snapshot, gpu_test: bool, gpu_health: Mapping[str, Any] | None, with_journal: bool
+    snapshot: Snapshot, gpu_test: bool, gpu_health: Callable[[], Mapping[str, Any]] | None, with_journal: bool
 ) -> HostFacts:
-    """Add to this machine's snapshot what only a live host can give. `gpu_health` is a reading already taken."""
+    """Add to this machine's snapshot what only a live host can give."""
     from repair.facts.host_facts import HostFacts
     from repair.host.transaction import journal
 
@@ -48,7 +46,7 @@ def local_facts(
         boot=journal.boot_id(),
         journal=journal.texts() if with_journal else {},
         gpu_test=_test_gpus if gpu_test else None,
-        gpu_health=(lambda: gpu_health) if gpu_health else None,
+        gpu_health=gpu_health,
         refresh=_refresh,
     )
 
@@ -66,7 +64,9 @@ def _test_gpus() -> dict[str, Any]:
     return {**results, "containers": container_test.run_all(results["gpus"])}
 
 
-def read_gpu_health() -> dict[str, Any]:
+def begin_gpu_health() -> Callable[[], dict[str, Any]]:
+    """Start reading the GPUs' health in the background. Return a function that waits for the reading."""
+    from repair.facts.prefetch import prefetch
     from repair.host.gputest.health import read_health
 
-    return read_health()
+    return cache(prefetch(read_health))

@@ -13,11 +13,14 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+_NICENESS = 5  # a third of the usual share
 
-def prefetch(work: Callable[[], Any]) -> Callable[[], Any]:
+
+def prefetch(work: Callable[[], Any], gives_way: bool = False) -> Callable[[], Any]:
     """Start `work`, which must be safe to do twice and return plain data. Return a function that waits for its result.
 
     Where the child cannot start or fails, the work is done here instead, so that any error is raised here.
+    With `gives_way` the child lets longer work go first, where there are too few cores for all.
     """
     if threading.active_count() > 1:  # another thread may hold a lock that the child would wait on for ever
         return work
@@ -31,6 +34,8 @@ def prefetch(work: Callable[[], Any]) -> Callable[[], Any]:
     if not child:
         try:
             gc.disable()  # it would touch, and so copy, the memory that the two processes share
+            if gives_way:
+                os.nice(_NICENESS)
             os.close(read_end)
             with open(write_end, "wb") as pipe:
                 pipe.write(marshal.dumps(work()))

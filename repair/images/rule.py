@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from repair.checks.incompatibilities import cuda_on_driver, first_confirmed
 from repair.images import brands
@@ -40,7 +39,7 @@ def on_platform(image: Image, machine: Machine) -> Iterator[Incompatibility]:
         return
     if image.needs:
         for found in rule.on_platform(image.needs, machine):
-            yield replace(found, message=found.message[0].upper() + found.message[1:])
+            yield found._replace(message=found.message[0].upper() + found.message[1:])
     for gpu in machine.host_gpus:
         yield from _refusals(image, gpu, None, None)
 
@@ -120,7 +119,7 @@ def _cuda_on_gpu(image: Image, cuda: Version, gpu: Gpu | None, machine: Machine)
     if possible <= brands.CONSUMER or machine.system.platform == "wsl":
         lacker = "WSL" if machine.system.platform == "wsl" else f"The {_name(gpu)}"
         if too_old:
-            return replace(too_old, message=f"{too_old.message} {lacker} has no forward compatibility.")
+            return too_old._replace(message=f"{too_old.message} {lacker} has no forward compatibility.")
         if not is_listed:  # the framework images try those libraries before they use them
             return None
         message = (

@@ -75,8 +75,7 @@ class TiedTo(Enum):
     NOTHING = "nothing"
 
 
-@dataclass(frozen=True)
-class Names:
+class Names(NamedTuple):
     """A component's packages of one kind, as regular expressions for whole names. Empty where a format has none."""
 
     kind: PackageKind
@@ -319,11 +318,15 @@ def matches(package_format: PackageFormat, name: str) -> list[Match]:
     """Return the declarations that fit a package's name, in the table's order. Its version decides among them."""
     if not _any_name(package_format, COMPONENTS).fullmatch(name):
         return []
+    return [match for fits, match in _each_name(package_format, COMPONENTS) if fits.fullmatch(name)]
+
+
+@cache
+def _each_name(package_format: PackageFormat, table: tuple[Component, ...]) -> list[tuple[re.Pattern[str], Match]]:
     found = []
-    for component in COMPONENTS:
+    for component in table:
         for names in component.packages:
-            if re.fullmatch(names.pattern(package_format), name):
-                found.append(Match(component, names.kind))
+            found.append((re.compile(names.pattern(package_format)), Match(component, names.kind)))
     return found
 
 

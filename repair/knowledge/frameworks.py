@@ -129,7 +129,7 @@ def archs_on_gpu(
     no_code = rules.predates(subject, gpu)
     # In a gap of the list: a build that also supports later majors has dropped this GPU.
     if max(archs) > gpu.capability and not gpu.integrated:
-        return replace(no_code, code=Code.GPU_TOO_OLD)
+        return no_code._replace(code=Code.GPU_TOO_OLD)
     return no_code
 
 
@@ -168,7 +168,7 @@ def _by_architectures(build: Needs, gpu: GpuModel) -> Incompatibility | None:
     toolkit_agrees = by_toolkit and by_toolkit.code == found.code
     if build.archs_confirmed or toolkit_agrees:
         return found
-    return replace(found, certainty="unconfirmed")
+    return found._replace(certainty="unconfirmed")
 
 
 def _by_toolkit(build: Needs, gpu: GpuModel) -> Incompatibility | None:

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, replace
 from functools import cache
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from repair.knowledge.table import Row, read_table, site_files
 from repair.versions import Version
@@ -16,8 +15,7 @@ _BRIDGE_CLASS = 0x0680
 _NVSWITCH_IDS = frozenset({0x1AC2, 0x1AE8, *range(0x1AF0, 0x1B00), *range(0x22A0, 0x22B0)})
 
 
-@dataclass(frozen=True)
-class GpuModel:
+class GpuModel(NamedTuple):
     name: str
     chip: str
     architecture: str
@@ -70,8 +68,7 @@ def _chip(row: Row) -> GpuModel:
 def _board(row: Row) -> GpuModel:
     """Parse a row of devices.csv, taking from its chip whatever it leaves empty."""
     chip = _chip(row)
-    return replace(
-        chip,
+    return chip._replace(
         name=row.get("name") or chip.name,
         first_branch=row.optional(row.number, "first_branch") or chip.first_branch,
         confirmed_branch=row.optional(row.number, "confirmed_branch") or chip.confirmed_branch,
@@ -101,7 +98,7 @@ def devices() -> dict[int, GpuModel]:
 
 @cache
 def jetsons() -> dict[str, GpuModel]:
-    return {row.text("soc").lower(): replace(_chip(row), name=row.text("name")) for row in read_table("jetsons")}
+    return {row.text("soc").lower(): _chip(row)._replace(name=row.text("name")) for row in read_table("jetsons")}
 
 
 def identify(device_id: int) -> GpuModel | None:

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache
+from typing import NamedTuple
 
 from repair.knowledge import releases
 from repair.knowledge.table import read_table
 from repair.versions import Version
 
 
-@dataclass(frozen=True)
-class KernelLimit:
+class KernelLimit(NamedTuple):
     """Kernel series. Between the two nothing is known, and only a build shows."""
 
     proven: Version | None = None

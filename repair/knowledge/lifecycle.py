@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 from repair.knowledge import releases
 from repair.knowledge.table import read_table
@@ -12,8 +12,7 @@ from repair.versions import Version
 _LONG_LIVED = ("lts", "production")
 
 
-@dataclass(frozen=True)
-class Fix:
+class Fix(NamedTuple):
     bulletin: str
     date: str
     release: Version

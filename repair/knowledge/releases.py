@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import cache
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from repair.knowledge.table import read_table
 from repair.versions import Version
@@ -17,8 +16,7 @@ _KINDS: tuple[BranchKind, ...] = ("lts", "production", "feature", "legacy", "")
 _MODULES: tuple[BranchModules, ...] = ("none", "optional", "default", "only")
 
 
-@dataclass(frozen=True)
-class Branch:
+class Branch(NamedTuple):
     number: int
     kind: BranchKind
     max_cuda: Version
@@ -29,8 +27,7 @@ class Branch:
     """The month of its last release, as in 2028-06."""
 
 
-@dataclass(frozen=True)
-class CudaRelease:
+class CudaRelease(NamedTuple):
     series: Version
     min_driver: Version
     min_driver_compat: Version | None
@@ -40,8 +37,7 @@ class CudaRelease:
     max_gcc_confirmed: bool = True
 
 
-@dataclass(frozen=True)
-class CudnnRelease:
+class CudnnRelease(NamedTuple):
     series: Version
     cuda: tuple[Version, ...]
     """Series before CUDA 11, and whole majors from then on."""

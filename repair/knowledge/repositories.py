@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
 from functools import cache
+from typing import NamedTuple
 from urllib.parse import urljoin
 
 from repair.host.text import fingerprint as text_fingerprint
@@ -24,8 +24,7 @@ _DEB_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 _CONTAINER_MIRROR = re.compile(r"/libnvidia-container/|/stable/(deb|rpm)/\w+/$")
 
 
-@dataclass(frozen=True)
-class Repository:
+class Repository(NamedTuple):
     name: str
     address: str
     fingerprint: str
@@ -104,7 +103,7 @@ def for_system(system: str, releases: Sequence[str], architecture: str) -> dict[
     by_name = {}
     for row in sorted(filter(applies, repositories()), key=lambda row: row.release in ("", releases[0])):
         keys = tuple(map(filled, row.keys))
-        by_name[row.name] = replace(row, address=filled(row.address), suite=filled(row.suite), keys=keys)
+        by_name[row.name] = row._replace(address=filled(row.address), suite=filled(row.suite), keys=keys)
     return by_name
 
 

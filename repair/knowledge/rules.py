@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from functools import cache
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from repair.knowledge import releases
 from repair.knowledge.gpus import GpuModel
@@ -25,8 +24,7 @@ _FIRST_CUDNN_WITH_A_BUILD_PER_CUDA = 5
 _FIRST_CUDNN_THAT_RUNS_FROM_PTX = 8
 
 
-@dataclass(frozen=True)
-class Incompatibility:
+class Incompatibility(NamedTuple):
     """Why two things do not work together, or may not."""
 
     code: Code
@@ -36,7 +34,7 @@ class Incompatibility:
     subject: Subject | None = None
 
     def prefixed(self, sentence: str) -> Incompatibility:
-        return replace(self, message=f"{sentence} {self.message}")
+        return self._replace(message=f"{sentence} {self.message}")
 
     def as_error(self) -> ResolutionError:
         return ResolutionError(self.code, self.message, subject=self.subject)
@@ -167,7 +165,7 @@ def toolkit_on_gpu(cuda: Version, gpu: GpuModel) -> Incompatibility | None:
     if release is None:
         return unknown(f"CUDA {cuda}")
     if gpu.capability < release.targets[0]:
-        return replace(needs_capability(f"CUDA {cuda.series}", release.targets[0], gpu), subject=Subject.TOOLKIT)
+        return needs_capability(f"CUDA {cuda.series}", release.targets[0], gpu)._replace(subject=Subject.TOOLKIT)
     if not any(cubin_runs_on(target, gpu) for target in release.targets):
         return predates(f"CUDA {cuda.series}", gpu)
     return None
@@ -253,8 +251,7 @@ def cudnn_with_toolkit(cudnn: Version, built_for: Version | None, cuda: Version)
     return Incompatibility(Code.CUDNN_MISMATCH, message, confirmed_if(_cuda_is_confirmed(known)))
 
 
-@dataclass(frozen=True)
-class _Fault:
+class _Fault(NamedTuple):
     architecture: str
     driver: Version
     cured_by: int

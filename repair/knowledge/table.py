@@ -6,9 +6,8 @@ import csv
 import json
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from repair.model.errors import StackfixError
 from repair.versions import Version
@@ -20,8 +19,7 @@ SITE_VARIABLE = "STACKFIX_TABLES"
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
-class Row:
+class Row(NamedTuple):
     """One line of a table. Every accessor's error names the file, the line and the column."""
 
     path: Path

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from dataclasses import replace
 from posixpath import basename, dirname
 from typing import Literal
 
@@ -104,7 +103,7 @@ def _with_damage(libraries: list[Library], snapshot: Snapshot) -> tuple[Library,
     if not asked or not (asked.status == -_SIGBUS or (asked.status and _BAD_HEADER.search(asked.output))):
         return tuple(libraries)
     tried = next((one for one in libraries if one.soname == "libcuda.so.1" and one.found_by != loader.USER_PATH), None)
-    return tuple(replace(one, is_damaged=True) if one is tried else one for one in libraries)
+    return tuple(one._replace(is_damaged=True) if one is tried else one for one in libraries)
 
 
 def _library_kind(path: str) -> Literal["driver", "stub", "compat"]:
@@ -125,7 +124,7 @@ def _in_a_container(library: Library, host: Version, snapshot: Snapshot) -> Libr
         return library
     has_own_nvml = snapshot.paths_matching(rf".*/libnvidia-ml\.so\.{re.escape(str(library.version))}")
     is_a_drivers = has_own_nvml or (library.package and "compat" not in library.package)
-    return library if is_a_drivers else replace(library, kind="compat")
+    return library if is_a_drivers else library._replace(kind="compat")
 
 
 def _unpackaged(snapshot: Snapshot, kernels: tuple[Kernel, ...]) -> tuple[str, ...]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from posixpath import basename, dirname
 
 from repair.host.probe.hardware import GPUS_ON_A_BOARD
@@ -72,7 +71,7 @@ def with_driver_state(found: tuple[Gpu, ...], snapshot: Snapshot, system: System
     for gpu in found:
         did_not_start = any(f"{gpu.address}: RmInitAdapter failed" in line for line in driver.kernel_log or ())
         failed_with = version if is_running and did_not_start else None
-        updated.append(replace(gpu, failed_with=failed_with, always_opted_in=always, opted_in_branch=branch))
+        updated.append(gpu._replace(failed_with=failed_with, always_opted_in=always, opted_in_branch=branch))
     return tuple(updated)
 
 
@@ -83,4 +82,4 @@ def with_console_cards(found: tuple[Gpu, ...], driver: Version | None) -> tuple[
     dropped = {gpu for gpu in found if gpu.model and gpu.model.last_branch and gpu.model.last_branch < driver.major}
     small = {gpu for gpu in dropped if _SMALL_CARD.match(gpu.name)}
     others_work = small == dropped and any(gpu not in small and not gpu.passed_through for gpu in found)
-    return tuple(replace(gpu, console_only=others_work and gpu in small) for gpu in found)
+    return tuple(gpu._replace(console_only=others_work and gpu in small) for gpu in found)

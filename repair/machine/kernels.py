@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from posixpath import basename
+from typing import NamedTuple
 
 from repair.host.locations import GRUB_MENU, HELD_KERNEL_FILE, KERNEL_GUARD_FILE
 from repair.machine import modprobe
@@ -17,8 +17,7 @@ RELEASE = r"[0-9][A-Za-z0-9._+~-]{0,63}"
 MAX_KERNELS = 200
 
 
-@dataclass(frozen=True)
-class OtherModule:
+class OtherModule(NamedTuple):
     """One that is neither the kernel's own nor the driver's: Lustre's, ZFS's, OFED's."""
 
     name: str

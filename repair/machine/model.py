@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from repair.knowledge.components import PackageKind
 from repair.knowledge.gpus import GpuModel
@@ -20,8 +20,7 @@ Platform = Literal["native", "wsl", "container", "jetson"]
 KeyState = Literal["enrolled", "requested", "absent", "unknown"]
 
 
-@dataclass(frozen=True)
-class Switcher:
+class Switcher(NamedTuple):
     """What has a laptop's NVIDIA GPU switched off."""
 
     command: str
@@ -29,8 +28,7 @@ class Switcher:
     files: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class System:
+class System(NamedTuple):
     id: str = ""
     """os-release's ID: "ubuntu", "linuxmint"."""
     name: str = ""
@@ -64,8 +62,7 @@ class System:
         return re.sub(r"[^\w.-]", "-", name, flags=re.ASCII)[:60]
 
 
-@dataclass(frozen=True)
-class Gpu:
+class Gpu(NamedTuple):
     address: str
     device_id: int
     model: GpuModel | None
@@ -90,8 +87,7 @@ class Gpu:
         return self.bound_to in ("vfio-pci", "pci-stub", "pciback")
 
 
-@dataclass(frozen=True)
-class Module:
+class Module(NamedTuple):
     """An NVIDIA kernel module, loaded or on disk."""
 
     version: Version | None
@@ -101,8 +97,7 @@ class Module:
     package: str = ""
 
 
-@dataclass(frozen=True)
-class Kernel:
+class Kernel(NamedTuple):
     release: str
     running: bool = False
     boots_next: bool = False
@@ -122,16 +117,14 @@ class Kernel:
     """stackfix has told DKMS to skip it, as the driver does not compile for it."""
 
 
-@dataclass(frozen=True)
-class DkmsEntry:
+class DkmsEntry(NamedTuple):
     module: str
     version: str
     has_source: bool = True
     build_log: str = ""
 
 
-@dataclass(frozen=True)
-class Library:
+class Library(NamedTuple):
     """One copy of a driver library."""
 
     soname: str
@@ -147,8 +140,7 @@ class Library:
     """The file is cut short, or is no library. Only the system's first libcuda is tried."""
 
 
-@dataclass(frozen=True)
-class ConfigLine:
+class ConfigLine(NamedTuple):
     path: str
     number: int
     text: str
@@ -156,8 +148,7 @@ class ConfigLine:
     """The one that owns the file."""
 
 
-@dataclass(frozen=True)
-class Driver:
+class Driver(NamedTuple):
     """The driver as the kernel and the loader see it, whatever the packages claim."""
 
     loaded: Module | None = None
@@ -190,8 +181,7 @@ class Driver:
         return next((lib.version for lib in self.libraries if lib.kind == "driver" and lib.version), None)
 
 
-@dataclass(frozen=True)
-class Toolkit:
+class Toolkit(NamedTuple):
     version: Version
     root: str
     packaged: bool = True
@@ -207,8 +197,7 @@ class Toolkit:
     uninstaller: str = ""
 
 
-@dataclass(frozen=True)
-class Cudnn:
+class Cudnn(NamedTuple):
     version: Version
     built_for: Version | None = None
     path: str = ""
@@ -222,8 +211,7 @@ class Cudnn:
     """Of a copy unpacked by hand."""
 
 
-@dataclass(frozen=True)
-class GraphicsDevice:
+class GraphicsDevice(NamedTuple):
     """A PCI graphics device of any vendor."""
 
     address: str
@@ -240,16 +228,14 @@ class GraphicsDevice:
         return self.vendor == 0x10DE
 
 
-@dataclass(frozen=True)
-class Nouveau:
+class Nouveau(NamedTuple):
     blacklist: tuple[ConfigLine, ...] = ()
     kernels: frozenset[str] | None = None
     """The releases that have its module; None where that is not known."""
     has_firmware: bool = False
 
 
-@dataclass(frozen=True)
-class Display:
+class Display(NamedTuple):
     devices: tuple[GraphicsDevice, ...] = ()
     has_login: bool = False
     """A display manager starts at boot."""
@@ -272,11 +258,11 @@ class Display:
     boot_settings: tuple[ConfigLine, ...] = ()
     """The lines of GRUB's settings that have such arguments."""
     has_update_grub: bool = False
-    nouveau: Nouveau = field(default_factory=Nouveau)
+    nouveau: Nouveau = Nouveau()
 
     def without_driver_files(self) -> Display:
         """Forget what was found of NVIDIA's graphics files, so that only its packages tell what is there."""
-        return replace(self, x_drivers=self.x_drivers - {"nvidia"}, libraries=frozenset(), found_x_modules=False)
+        return self._replace(x_drivers=self.x_drivers - {"nvidia"}, libraries=frozenset(), found_x_modules=False)
 
 
 @dataclass(frozen=True)

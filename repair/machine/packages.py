@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from repair.knowledge.components import DRIVER, Component, PackageKind
 from repair.knowledge.kernel_limits import KernelLimit, kernel_limit
@@ -14,8 +14,7 @@ from repair.versions import ModuleFlavour, Version
 DISTRIBUTION_LINE = "distribution"
 
 
-@dataclass(frozen=True)
-class Classification:
+class Classification(NamedTuple):
     """A package's place in the stack."""
 
     kind: PackageKind
@@ -42,8 +41,7 @@ class Classification:
         return bool(self.line) and not self.line.isdigit()
 
 
-@dataclass(frozen=True)
-class Package:
+class Package(NamedTuple):
     name: str
     """With ":arch" only for a foreign architecture."""
     version: str

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from dataclasses import replace
 from posixpath import basename, dirname
 
 from repair.host.locations import CUDA_LINK
@@ -30,11 +29,11 @@ def read_toolkits(snapshot: Snapshot, packages: Packages) -> tuple[Toolkit, ...]
         places = [(toolkit.root, toolkit.version) for toolkit in toolkits]
         if (packaged.root, packaged.version) in places:
             position = places.index((packaged.root, packaged.version))
-            toolkits[position] = replace(toolkits[position], packaged=True)
+            toolkits[position] = toolkits[position]._replace(packaged=True)
         elif packaged.root == DISTRIBUTION_ROOT:
             toolkits.append(packaged)
         else:
-            toolkits.append(replace(packaged, present=False, has_nvcc=False, found_by_loader=True))
+            toolkits.append(packaged._replace(present=False, has_nvcc=False, found_by_loader=True))
     return tuple(sorted(toolkits, key=lambda toolkit: toolkit.version))
 
 
@@ -120,13 +119,13 @@ def read_cudnns(snapshot: Snapshot, packages: Packages) -> tuple[Cudnn, ...]:
         promised = packaged.get(owner or _downloader_of(version, unmatched))
         if promised:
             unmatched.pop(promised.package, None)
-            cudnns.append(replace(promised, path=path, found_by=seen_by_loader.get(path, "")))
+            cudnns.append(promised._replace(path=path, found_by=seen_by_loader.get(path, "")))
         elif version and numbered:
             cudnn = Cudnn(version.cut(3), None, path, owner, seen_by_loader.get(path, ""))
             loose = () if owner else _unpacked_files(snapshot, path, numbered.major)
-            cudnns.append(replace(cudnn, seen_by_loader=path in seen_by_loader, files=loose))
+            cudnns.append(cudnn._replace(seen_by_loader=path in seen_by_loader, files=loose))
     # Tarballs copied without their links hold one library three times, under ever shorter names.
-    return (*_without_repeats(cudnns), *(replace(cudnn, present=False) for cudnn in unmatched.values()))
+    return (*_without_repeats(cudnns), *(cudnn._replace(present=False) for cudnn in unmatched.values()))
 
 
 def _downloader_of(version: Version | None, packaged: dict[str, Cudnn]) -> str:
@@ -156,7 +155,7 @@ def _without_repeats(cudnns: list[Cudnn]) -> list[Cudnn]:
         key = (dirname(cudnn.path), cudnn.version.major, cudnn.package)
         first = by_soname.setdefault(key, cudnn)
         if len(cudnn.version.parts) > len(first.version.parts):
-            by_soname[key] = replace(first, version=cudnn.version)
+            by_soname[key] = first._replace(version=cudnn.version)
     return list(by_soname.values())
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from repair.host.probe.xorg import CONFIG_DIRS, MAIN_FILES, statements
 from repair.machine.snapshot import Snapshot
@@ -23,8 +23,7 @@ _REFERS_TO = {
 _NAMES_A_SECOND_GPU = ("gpudevice", "inactive")
 
 
-@dataclass(frozen=True)
-class Statement:
+class Statement(NamedTuple):
     line: int
     keyword: str
     value: str
@@ -33,8 +32,7 @@ class Statement:
         return _REFERS_TO.get(self.keyword) == section.kind and self.value in section.values("identifier")
 
 
-@dataclass(frozen=True)
-class Section:
+class Section(NamedTuple):
     kind: str
     """"device", "screen", "serverlayout", "serverflags" or "other"."""
     path: str

@@ -21,6 +21,7 @@ from repair.workflows.verdict import faults_in
 def apply(target: Target, desired: DesiredState, options: ChangeOptions, frontend: Frontend) -> ChangeResult:
     """Plan each host for `desired`, and make the change."""
     change = Change("apply", options, frontend, cache=PlanCache(target.source.is_local))
+    change.cache.prepare_plan()
 
     def plan_host(facts: HostFacts) -> Planned:
         plan = change.cache.plan(facts, desired)

@@ -52,7 +52,7 @@ def _check(seconds: float) -> Verdict:
     for step in health["steps"]:
         if step["outcome"] == "hung":
             return Verdict.by(gpu_health.hang_in(step))
-    facts = local.local_facts(local.local_snapshot(), gpu_test=False, gpu_health=health, with_journal=False)
+    facts = local.local_facts(local.local_snapshot(), gpu_test=False, gpu_health=lambda: health, with_journal=False)
     return verdict_on(Report.of(with_gpu_results(assess(facts.snapshot), facts), facts), lease.is_taken())
 
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from repair.deploy.ansible import LOCALHOST, Connection
+from repair.deploy.ansible import LOCALHOST, Connection, Event
 from repair.deploy.execution import RunResult, execute
+from repair.deploy.playbook import PHASES
 from repair.deploy.rebooting import start_reboot
 from repair.facts.host_facts import HostError, HostFacts
 from repair.lab.rollout import RolloutHost
@@ -60,8 +61,15 @@ class LocalTarget(Target):
     def _run_playbook(self, plan: Plan, change: Change) -> RunResult:
         connection, frontend = self._connection(change), change.frontend
         options = change.options.for_playbook()
+
+        def on_event(event: Event) -> None:
+            frontend.on_event(event)
+            is_finished = event.task == PHASES["finish"] and event.status == "ok"
+            if is_finished and not options.check:
+                self.source.prefetch()  # for the verification, while Ansible winds down
+
         with frontend.during_playbook(change.stop):
-            results = execute([plan], connection, options, frontend.on_event, change.stop, frontend.on_output)
+            results = execute([plan], connection, options, on_event, change.stop, frontend.on_output)
         return results[plan.name]
 
     def _lacks_password(self, result: RunResult) -> bool:

@@ -59,7 +59,7 @@ class PlanCache:
 
             self._assessments[key] = self._recall(_ASSESSMENT, facts, None, work) if self._is_local else work()[0]
         assessment = self._assessments[key]
-        return replace(assessment, machine=replace(assessment.machine, name=facts.name))
+        return assessment._replace(machine=replace(assessment.machine, name=facts.name))
 
     def report(self, facts: HostFacts) -> Report:
         """Report on the host. The same snapshot and the same readings of its GPUs give an earlier run's report."""
@@ -71,16 +71,28 @@ class PlanCache:
             assessment = self.verify(facts)
             return Report.of(assessment, facts), assessment.is_complete
 
+        if self._is_local and not has_entry(_ASSESSMENT):
+            self.assess(facts)  # it is needed in any case, and the GPUs are still being read
         readings = [read() if read else None for read in (facts.gpu_health, facts.gpu_test)]
         entry = "report" if self._is_local else f"report-{hashlib.sha256(facts.name.encode()).hexdigest()[:16]}"
         return self._recall(entry, facts, (facts.name, facts.boot, readings), work)
 
-    def prepare(self) -> None:
+    def prepare_report(self) -> None:
         """Load the checks while this machine's probe runs, unless an earlier run's results may do instead."""
+        if not self._is_local:
+            return
+        import_module("pickle")
         import_module("repair.host.gputest.health")
         if not has_entry(_ASSESSMENT):
-            import_module("repair.assess.assessment").prepare()
             import_module("repair.workflows.gpu_results")
+            import_module("repair.assess.assessment").prepare()
+
+    def prepare_plan(self) -> None:
+        """Load the planner while this machine's probe runs."""
+        if self._is_local:
+            import_module("repair.planner.planning")
+            import_module("jinja2")
+            import_module("repair.assess.assessment").prepare()
 
     def _recall(self, entry: str, facts: HostFacts, readings: object, work: Callable[[], tuple[T, bool]]) -> T:
         """Return what an earlier run made of the same snapshot on the same day, or else do `work`."""

@@ -8,7 +8,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from repair.facts import local
 from repair.model.errors import StackfixError
@@ -32,6 +32,10 @@ class Source(ABC):
     ) -> Iterator[HostFacts | HostError]:
         """Yield the facts of each host, one at a time. The GPU test includes the GPUs' health."""
 
+    def prefetch(self) -> Source:
+        """Start the next read now, in the background, if this kind of source can."""
+        return self
+
     def close_rebooted(self, reports: Sequence[Report]) -> PostReboot | None:
         """Close the journal entries that waited for a reboot, where the host has had it and is now verified."""
         return None
@@ -44,23 +48,18 @@ class LocalSource(Source):
     is_local = True
 
     def __init__(self) -> None:
-        self._begun: Callable[..., Snapshot] | None = None
+        self._begun: Callable[[], Snapshot] | None = None
 
     def prefetch(self) -> LocalSource:
-        """Start the next read now, in the background."""
         self._begun = local.begin_snapshot()
         return self
 
     def read(self, *, gpu_test: bool = False, gpu_health: bool = False, journal: bool = False) -> Iterator[HostFacts]:
         finish_snapshot = self._begun or local.begin_snapshot()
         self._begun = None
-        health: dict[str, Any] = {}
-
-        def read_health() -> None:
-            if gpu_health or gpu_test:
-                health.update(local.read_gpu_health())
-
-        yield local.local_facts(finish_snapshot(read_health), gpu_test, health, journal)
+        snapshot = finish_snapshot()
+        health = local.begin_gpu_health() if gpu_health or gpu_test else None  # only now, as it may load a module
+        yield local.local_facts(snapshot, gpu_test, health, journal)
 
     def close_rebooted(self, reports: Sequence[Report]) -> PostReboot | None:
         (report,) = reports

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from repair.model.codes import Code
 from repair.model.findings import Finding
@@ -18,8 +17,7 @@ if TYPE_CHECKING:
 FAULTS_REMAIN = "faults-remain"
 
 
-@dataclass(frozen=True)
-class Criteria:
+class Criteria(NamedTuple):
     """Where one machine and a lab judge the same findings differently."""
 
     new_live_fault_fails: bool

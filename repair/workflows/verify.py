@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from repair.facts.host_facts import HostError, HostFacts, for_each_host
 from repair.model.findings import Finding, NotRun
@@ -20,8 +19,7 @@ if TYPE_CHECKING:
     _Check = Callable[[Machine], tuple[list[Finding], list[NotRun]]]
 
 
-@dataclass(frozen=True)
-class VerifyResult:
+class VerifyResult(NamedTuple):
     reports: list[Report]
     """One for each host, in the source's order."""
     post_reboot: PostReboot | None = None
@@ -37,8 +35,7 @@ def verify(
     machine is judged with its active one. `workloads` are the values of --for.
     """
     cache = PlanCache(source.is_local)
-    if source.is_local:
-        cache.prepare()
+    cache.prepare_report()
     users_checks = [*_environment_checks(environment, source.is_local), *_workload_checks(workloads, source.is_local)]
 
     def report_on(facts: HostFacts) -> Report:

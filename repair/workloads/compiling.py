@@ -123,7 +123,7 @@ def toolchain_for(choice: Choice, machine: Machine) -> Toolchain | None:
         return _toolchain(compiled, choice, machine)
     toolchain = _toolchain(_own_code(project), choice, machine)
     if toolchain and toolchain.lack:  # many projects can do without theirs, and the files do not tell which
-        return replace(toolchain, lack=replace(toolchain.lack, certainty="unconfirmed"))
+        return replace(toolchain, lack=toolchain.lack._replace(certainty="unconfirmed"))
     return toolchain
 
 

@@ -38,8 +38,7 @@ def snapshot_of(machine):
             (package_setup, "_user_exists", lambda name: True),
             (probe, "Reader", partial(_Reader, disk)),
             (caching, "Reader", partial(_Reader, disk)),
-            (reader, "execute", answer),
-            (dpkg, "execute", answer),
+            (reader, "start", lambda argv, seconds=0: partial(answer, argv)),
             (apt_indexes, "trimmed", _trimmed),
             (apt_indexes, "read", partial(apt_indexes.read, lists=str(machine.apt.lists))),
         ):

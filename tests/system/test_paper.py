@@ -1,7 +1,6 @@
 """A paper machine reads like a throw-away machine that really went through the same installations."""
 
 import json
-from dataclasses import replace
 
 import pytest
 
@@ -29,7 +28,7 @@ PAIRS = {
 def reading(snapshot, desired):
     machine, plan = assess(snapshot).machine, make_plan(snapshot, desired)
     return {
-        "kernels": [replace(kernel, module=replace(kernel.module, signer="")) for kernel in machine.kernels],
+        "kernels": [kernel._replace(module=kernel.module._replace(signer="")) for kernel in machine.kernels],
         "libraries": [(library.path, library.package) for library in machine.driver.libraries],
         "driver": (machine.driver.loaded, machine.driver.max_cuda, machine.driver.dkms, machine.driver.nouveau_blocked),
         "toolkits": machine.toolkits,

@@ -32,7 +32,7 @@ def after_transaction(
     gccs = sorted({*machine.system.other_gccs, *simulation.new_gccs})
     return replace(
         machine,
-        system=replace(machine.system, other_gccs=tuple(gccs)),
+        system=machine.system._replace(other_gccs=tuple(gccs)),
         packages=simulation.after,
         kernels=predict_kernels(machine, simulation, by_stackfix, holds_kernel, retries_builds),
         driver=predict_driver(machine, simulation),

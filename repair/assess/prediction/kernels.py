@@ -24,7 +24,7 @@ def predict_kernels(
     for kernel in _with_new_kernels(machine, simulation):
         dkms_runs = builds_for_all or kernel.release in simulation.new_kernels
         module = _predict_module(machine, simulation, kernel, dkms_runs, retries_builds)
-        kernels.append(replace(kernel, module=module))
+        kernels.append(kernel._replace(module=module))
     if holds_kernel or modules.skipped_kernels(machine):
         kernels = _apply_boot_guard(kernels)
     return tuple(kernels)
@@ -34,13 +34,13 @@ def _with_new_kernels(machine: Machine, simulation: Simulation) -> list[Kernel]:
     """List the present and the new kernels with their headers, and mark the boot loader's default."""
     by_release = {kernel.release: kernel for kernel in machine.kernels}
     for release in simulation.new_kernels:
-        by_release[release] = replace(by_release.get(release, Kernel(release)), installed=True)
+        by_release[release] = by_release.get(release, Kernel(release))._replace(installed=True)
     default = _boot_loader_default(machine, simulation)
     kernels = []
     for release in sorted(by_release, key=release_order):
         kernel = by_release[release]
         has_headers = kernel.headers or release in simulation.new_headers
-        kernels.append(replace(kernel, boots_next=release == default, headers=has_headers))
+        kernels.append(kernel._replace(boots_next=release == default, headers=has_headers))
     return kernels
 
 
@@ -71,9 +71,9 @@ def _apply_boot_guard(kernels: list[Kernel]) -> list[Kernel]:
     menu = _boot_menu(kernels)
     skipped = list(takewhile(lambda kernel: kernel.module is None, menu))
     if skipped == menu:  # no kernel has a module, so the guard does nothing
-        return [replace(kernel, passed_over=False) for kernel in kernels]
+        return [kernel._replace(passed_over=False) for kernel in kernels]
     chosen = menu[len(skipped)]
-    return [replace(kernel, boots_next=kernel is chosen, passed_over=kernel in skipped) for kernel in kernels]
+    return [kernel._replace(boots_next=kernel is chosen, passed_over=kernel in skipped) for kernel in kernels]
 
 
 def _boot_menu(kernels: list[Kernel]) -> list[Kernel]:

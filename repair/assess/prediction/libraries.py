@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from repair.assess.prediction.changes import changed_names, touches
 from repair.backends.base import Simulation
@@ -29,12 +28,12 @@ def predict_driver(machine: Machine, simulation: Simulation) -> Driver:
         for package, classification in reversed(simulation.after.of_kind(PackageKind.LIBCUDA)):
             if ":" not in package.name:  # of the machine's own architecture
                 libraries.append(Library("libcuda.so.1", "", classification.version, package=package.name))
-        driver = replace(driver, max_cuda=None)
+        driver = driver._replace(max_cuda=None)
 
     is_first_driver = simulation.after.of_kind(*KERNEL_MODULES) and not machine.packages.of_kind(*KERNEL_MODULES)
     if is_first_driver and simulation.blacklists_nouveau:
-        driver = replace(driver, nouveau_blocked=True)
-    return replace(driver, libraries=tuple(libraries))
+        driver = driver._replace(nouveau_blocked=True)
+    return driver._replace(libraries=tuple(libraries))
 
 
 def predict_toolkits(machine: Machine, simulation: Simulation) -> tuple[Toolkit, ...]:
@@ -59,7 +58,7 @@ def _with_cuda_link(toolkits: list[Toolkit], kept: set[tuple[str, Version]]) -> 
     link_exists = any(toolkit.default for toolkit in toolkits)
     if newest is None or (link_exists and _identity(newest) in kept):
         return tuple(toolkits)
-    return tuple(replace(toolkit, default=toolkit == newest) for toolkit in toolkits)
+    return tuple(toolkit._replace(default=toolkit == newest) for toolkit in toolkits)
 
 
 def _identity(toolkit: Toolkit) -> tuple[str, Version]:
@@ -78,11 +77,11 @@ def _kept_toolkits(machine: Machine, simulation: Simulation) -> Iterator[Toolkit
 
     for toolkit in machine.toolkits:
         if toolkit.version in with_new_parts and toolkit.root != DISTRIBUTION_ROOT:
-            toolkit = replace(toolkit, found_by_loader=False)  # nothing shows yet that the loader finds those parts
+            toolkit = toolkit._replace(found_by_loader=False)  # nothing shows yet that the loader finds those parts
         if _identity(toolkit) in whole_after:
             is_incomplete = not (toolkit.present and toolkit.has_nvcc)
             if is_incomplete and toolkit.version in rewritten:
-                toolkit = replace(toolkit, present=True, has_nvcc=True, packaged=True)
+                toolkit = toolkit._replace(present=True, has_nvcc=True, packaged=True)
             yield toolkit
             continue
         stays_partial = _identity(toolkit) not in whole_before and toolkit.version in with_any_package

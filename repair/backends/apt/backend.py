@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Literal, cast
 
@@ -18,6 +17,7 @@ from repair.backends.apt.stanzas import Stanza
 from repair.backends.base import (
     USUAL_PRIORITY,
     Backend,
+    CannotSimulate,
     ContainerToolkitCandidate,
     DriverCandidate,
     LibraryCandidate,
@@ -46,8 +46,11 @@ class AptBackend(Backend):
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._index = PackageIndex(snapshot)
-        self.packages = self._index.packages()
         self._driver_candidates: list[DriverCandidate] | None = None
+
+    @cached_property
+    def packages(self) -> Packages:  # type: ignore[override]
+        return self._index.packages()
 
     @cached_property
     def _sandbox(self) -> Sandbox:
@@ -116,13 +119,12 @@ class AptBackend(Backend):
         simulation = self._simulation(after, selection.reinstall)
         simulation = with_marks(index, simulation, marks_needed(index, selection, after))
         if any(change.name == candidates.DEBIAN_CUDNN for change in simulation.install):
-            simulation = replace(simulation, answers=candidates.DEBIAN_CUDNN_ANSWERS)
+            simulation = simulation._replace(answers=candidates.DEBIAN_CUDNN_ANSWERS)
         left_alone = []
         for key in index.left_alone:
             if key in after and index.is_installed(after[key]):
                 left_alone.append(key)
-        return replace(
-            simulation,
+        return simulation._replace(
             left_alone=tuple(left_alone),
             edited_files=self._conffiles(simulation.remove, "edited"),
             restored_files=self._restored_files(request, simulation),
@@ -163,21 +165,41 @@ class AptBackend(Backend):
             return ()
         return tuple(dict.fromkeys(self._conffiles((*simulation.install, *simulation.remove), "deleted")))
 
+    def begin_upgrade(self) -> None:
+        index = self._index
+        if index.among(index.installed.values()) and self._upgrades:
+            with suppress(CannotSimulate):  # simulate_upgrade will say so
+                self._sandbox.begin(index.start_state, self._pins_now, index.held, self._upgrades[0])
+
     def simulate_upgrade(self) -> Simulation:
-        index, files = self._index, self._index.snapshot.files
-        if not any(map(self._may_be_upgraded, index.installed.values())):
+        if not self._upgrades:
             return Simulation(self.packages)
-        texts = [files[path] for path in preferences.paths_in_order(files)]
-        simulate = partial(self._sandbox.simulate, index.start_state, texts, index.held)
+        simulate = partial(self._sandbox.simulate, self._index.start_state, self._pins_now, self._index.held)
+        *preferred, plain = self._upgrades
+        for arguments in preferred:
+            with suppress(Unsolvable):
+                return self._simulation(simulate(arguments))
+        return self._simulation(simulate(plain))
+
+    @property
+    def _pins_now(self) -> list[str]:
+        files = self._index.snapshot.files
+        return [files[path] for path in preferences.paths_in_order(files)]
+
+    @cached_property
+    def _upgrades(self) -> list[list[str]]:
+        """apt's arguments for the next upgrade, in the order to try them. Empty if nothing that matters can change."""
+        index = self._index
+        if not any(map(self._may_be_upgraded, index.installed.values())):
+            return []
         # apt may happen to keep a driver's metapackage back, and then people install it by name.
         behind = []
-        for stanza, _ in index.installed_of_kind(PackageKind.DRIVER_METAPACKAGE):
-            if stanza.key not in index.held and newest(index.versions[stanza.key].values()) is not stanza:
-                behind.append(stanza.key)
-        if behind:
-            with suppress(Unsolvable):
-                return self._simulation(simulate(["dist-upgrade", *behind]))
-        return self._simulation(simulate(["dist-upgrade"]))
+        for key, stanza in index.installed.items():
+            known = index.versions[key]
+            is_metapackage = index.kind(known[stanza.version]) == PackageKind.DRIVER_METAPACKAGE
+            if is_metapackage and key not in index.held and newest(known.values()) is not known[stanza.version]:
+                behind.append(key)
+        return [["dist-upgrade", *behind], ["dist-upgrade"]] if behind else [["dist-upgrade"]]
 
     def _may_be_upgraded(self, stanza: Stanza) -> bool:
         """Say whether a package is of the stack or a kernel, and has another version."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 
@@ -43,17 +43,17 @@ def _is_leaving(stanza: Stanza) -> bool:
     return stanza.fields["Status"].startswith(("deinstall", "purge"))
 
 
-def without_unmet_needs(installed: Mapping[str, Stanza], stack: Sequence[Stanza]) -> dict[str, Stanza]:
+def without_unmet_needs(installed: Mapping[str, Stanza], stack: Callable[[], Sequence[Stanza]]) -> dict[str, Stanza]:
     """Find those that lack only packages outside the stack, and give each as if it did not need them.
 
-    `stack` is every version of the stack's packages, available ones too. What they need has to be fixed.
+    `stack` gives every version of the stack's packages, available ones too. What they need has to be fixed.
     """
     lacking: dict[Stanza, list[Alternatives]] = {}
     for stanza, group in graph.unmet(installed.values(), installed.values()):
         lacking.setdefault(stanza, []).append(group)
     if not lacking:
         return {}
-    needed = Graph(installed.values()).reachable(stack, recommends=False)
+    needed = Graph(installed.values()).reachable(stack(), recommends=False)
     eased = {}
     for stanza, groups in lacking.items():
         lacks_the_stack = any(STACK_NAMES.search(relation.name) for relation in chain.from_iterable(groups))

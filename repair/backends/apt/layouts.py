@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(NamedTuple):
     """Names are templates: {line} is "-535-server" or "-tesla-470", {open} is "-open", and either may be empty."""
 
     libcuda: str

@@ -174,7 +174,7 @@ class PackageIndex(BaseIndex[Stanza]):
 
     @cached_property
     def _eased(self) -> dict[str, Stanza]:
-        return bystanders.without_unmet_needs(self.installed, self.stack_stanzas)
+        return bystanders.without_unmet_needs(self.installed, lambda: self.stack_stanzas)
 
     @property
     def left_alone(self) -> tuple[str, ...]:

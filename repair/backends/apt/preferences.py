@@ -5,9 +5,8 @@ from __future__ import annotations
 import fnmatch
 import re
 from collections.abc import Iterator, Mapping, Set
-from dataclasses import dataclass
 from posixpath import basename
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from repair.backends.apt import naming
 from repair.backends.apt.package_index import PackageIndex
@@ -34,8 +33,7 @@ def of_the_site(files: Mapping[str, str]) -> list[str]:
     return [files[path] for path in paths_in_order(files) if path not in _OURS]
 
 
-@dataclass(frozen=True)
-class AdminPin:
+class AdminPin(NamedTuple):
     """One record of the administrator's."""
 
     path: str

@@ -10,7 +10,8 @@ import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 
@@ -22,22 +23,39 @@ from repair.backends.base import CannotSimulate, Unsolvable
 from repair.terminal import tool_said
 
 SECONDS = 120
-_FIELDS = (
+_FIELDS = {
     "Package", "Source", "Version", "Architecture", "Multi-Arch", "Essential", "Important", "Protected", "Priority",
     "Section", "Pre-Depends", "Depends", "Recommends", "Conflicts", "Breaks", "Replaces", "Provides", "Installed-Size",
-)  # fmt: skip
+}  # fmt: skip
 _RELEASE_FIELDS = ("Origin", "Label", "Suite", "Codename", "Version", "NotAutomatic", "ButAutomaticUpgrades")
 _MARK = "Package: {}\nArchitecture: {}\nAuto-Installed: 1\n\n"
 _ACTION = re.compile(r"^(Inst|Purg|Remv) (\S+)(?: \[\S+\])?(?: \((\S+))?", re.M)
 
 
-def _paragraph(fields: Mapping[str, str], names: Sequence[str], extra: str = "") -> str:
-    return "".join(f"{name}: {fields[name]}\n" for name in names if fields.get(name)) + extra + "\n"
+def _paragraph(fields: Mapping[str, str], names: Container[str], extra: str = "") -> str:
+    return "".join([f"{name}: {value}\n" for name, value in fields.items() if value and name in names]) + extra + "\n"
 
 
 @lru_cache(maxsize=stanzas.REMEMBERED)
 def _entry(stanza: Stanza) -> str:
     return _paragraph(stanza.fields, _FIELDS, "Filename: x\nSize: 1\n")
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except subprocess.TimeoutExpired:
+        raise CannotSimulate(f"apt gave no answer in {SECONDS} s") from None
+    except OSError as error:
+        raise CannotSimulate(f"apt could not be started: {error.strerror}") from None
+
+
+def _result_of(run: simulator.Run) -> simulator.Result:
+    with _explained():
+        result = run.result(SECONDS)
+    tool_said(" ".join(run.arguments), result.stdout + result.stderr)
+    return result
 
 
 class Sandbox:
@@ -52,8 +70,11 @@ class Sandbox:
         self._write_configuration()
         self._write_sources()
         self._status_of: object = None
+        self._begun: tuple[object, simulator.Run] | None = None
 
     def close(self) -> None:
+        if self._begun:
+            self._begun[1].stop()
         self._directory.cleanup()
 
     def _write(self, name: str, text: str) -> None:
@@ -106,6 +127,9 @@ class Sandbox:
         return f"deb [trusted=yes arch={native}] {address} s {component}\n"
 
     def _prepare(self, state: Mapping[str, Stanza], preferences: Sequence[str], holds: frozenset[str]) -> None:
+        if self._begun:  # its files are about to change
+            with _explained():
+                self._begun[1].result(SECONDS)
         if self._status_of != (state, holds):
             self._status_of = dict(state), holds
             paragraphs = []
@@ -119,28 +143,36 @@ class Sandbox:
         for number, text in enumerate(preferences):
             self._write(f"etc/preferences.d/{number:05}", text)
 
-    def _run(self, arguments: Sequence[str]) -> subprocess.CompletedProcess[str]:
+    def _start(self, arguments: Sequence[str]) -> simulator.Run:
         environment = {
             "APT_CONFIG": str(self._root / "apt.conf"),
             "LC_ALL": "C",
             "PATH": os.environ.get("PATH", os.defpath),
             "TMPDIR": str(self._root / "cache"),  # /tmp may be read-only or full
         }
-        try:
-            result = simulator.run(self._root, arguments, environment, SECONDS)
-        except subprocess.TimeoutExpired:
-            raise CannotSimulate(f"apt gave no answer in {SECONDS} s") from None
-        except OSError as error:
-            raise CannotSimulate(f"apt could not be started: {error.strerror}") from None
-        tool_said(" ".join(arguments), result.stdout + result.stderr)
-        return result
+        with _explained():
+            return simulator.Run(self._root, arguments, environment)
+
+    def _run(self, arguments: Sequence[str]) -> simulator.Result:
+        return _result_of(self._start(arguments))
+
+    def begin(
+        self, state: Mapping[str, Stanza], preferences: Sequence[str], holds: frozenset[str], arguments: Sequence[str]
+    ) -> simulator.Run:
+        """Start what `simulate` will wait for, if it is asked the same."""
+        question = dict(state), list(preferences), holds, list(arguments)
+        if not self._begun or self._begun[0] != question:
+            self._prepare(state, preferences, holds)
+            self._begun = question, self._start(["apt-get", "-s", "--purge", *arguments])
+        return self._begun[1]
 
     def simulate(
         self, state: Mapping[str, Stanza], preferences: Sequence[str], holds: frozenset[str], arguments: Sequence[str]
     ) -> dict[str, Stanza]:
         """Return the installed packages after `apt-get ARGUMENTS`."""
-        self._prepare(state, preferences, holds)
-        result = self._run(["apt-get", "-s", "--purge", *arguments])
+        run = self.begin(state, preferences, holds, arguments)
+        self._begun = None
+        result = _result_of(run)
         if result.returncode:
             raise Unsolvable(solver_errors.reason(result.stdout, result.stderr.replace(str(self._root), "")))
         after = dict(state)

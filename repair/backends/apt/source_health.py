@@ -5,8 +5,9 @@ from __future__ import annotations
 import base64
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from posixpath import basename, dirname
+from typing import NamedTuple
 
 from repair.backends.apt import source_list
 from repair.backends.apt.source_list import Source
@@ -25,8 +26,7 @@ _CONTAINERS = re.compile(r"/(?:libnvidia-container|nvidia-container-runtime|nvid
 _KEYRING = re.compile(r"/(?:usr/share|etc/apt)/keyrings/[\w.-]{0,80}(?:cuda|cudnn|nccl|nv)[\w.-]{0,80}\.gpg", re.A)
 
 
-@dataclass(frozen=True)
-class NeededKey:
+class NeededKey(NamedTuple):
     path: str
     exists: bool
     vendor: Repository | None = None
@@ -34,8 +34,7 @@ class NeededKey:
     shipped: bytes = b""
 
 
-@dataclass(frozen=True)
-class Problem:
+class Problem(NamedTuple):
     finding: Finding
     disable: tuple[Source, ...] = ()
     key: NeededKey | None = None

@@ -16,7 +16,8 @@ NAME = r"[a-z0-9][a-z0-9.+-]{0,199}"
 ARCHITECTURE = r"[a-z0-9][a-z0-9-]{0,19}"
 _VERSION = r"[0-9][A-Za-z0-9.+:~-]{0,199}"
 _IDENTITY = re.compile(f"{NAME} {_VERSION} {ARCHITECTURE}")
-_FIELD = re.compile(r"^([A-Za-z-]{1,40}):[ \t]*(.*(?:\n[ \t].*)*)", re.M)
+_FOLD = re.compile(r"\n(?<!\n\n)[ \t]+")
+_FIELD = re.compile(r"^([A-Za-z-]{1,40}):[^\S\n]*((?:.*\S)?)", re.M)
 _RELATION = re.compile(rf"\s*({NAME})(?::([a-z0-9-]+))?\s*(?:\(\s*([<>=]{{1,2}})\s*({_VERSION})\s*\))?")
 
 
@@ -109,6 +110,7 @@ class Stanza:
         return f"{self.key}={self.version}"
 
 
+@lru_cache(maxsize=REMEMBERED)
 def _alternatives(text: str) -> Alternatives:
     relations = []
     for choice in text.split("|"):
@@ -126,31 +128,36 @@ def key_of(name: str, architecture: str, native: str) -> str:
 
 def paragraphs(text: str) -> Iterator[dict[str, str]]:
     """Yield the fields of each paragraph, with folded lines joined."""
-    for paragraph in text.replace("\r\n", "\n").split("\n\n"):
-        fields = {}
-        for name, value in _FIELD.findall(paragraph):
-            if "\n" in value:
-                value = " ".join(value.split())
-            fields[name] = value.strip()
-        if fields:
+    for paragraph in _unfolded(text):
+        if fields := dict(_FIELD.findall(paragraph)):
             yield fields
 
 
-def parse(text: str, native: str, origin: str = "") -> Iterator[Stanza]:
-    """Yield the stanzas that have a well-formed name and version. Only those may ever reach a command line."""
+def parse(text: str, native: str) -> Iterator[Stanza]:
+    """Yield the stanzas of dpkg's database."""
     for fields in paragraphs(text):
-        name, version = fields.get("Package", ""), fields.get("Version", "")
-        architecture = fields.get("Architecture", "")
-        if _IDENTITY.fullmatch(f"{name} {version} {architecture}"):
-            yield Stanza(name, version, architecture, key_of(name, architecture, native), fields, origin)
+        if stanza := _stanza(fields, native, ""):
+            yield stanza
 
 
 def parse_index(text: str, native: str, origin: str) -> list[Stanza]:
     """Parse a package list. A lab's hosts share the stanzas that their lists have in common, so never change one."""
-    pieces = text.replace("\r\n", "\n").split("\n\n")
-    return [stanza for piece in pieces if (stanza := _available(piece, native, origin))]
+    return [stanza for paragraph in _unfolded(text) if (stanza := _available(paragraph, native, origin))]
+
+
+def _unfolded(text: str) -> list[str]:
+    """Return the paragraphs, with each field on one line."""
+    return _FOLD.sub(" ", text.replace("\r\n", "\n")).split("\n\n")
+
+
+def _stanza(fields: dict[str, str], native: str, origin: str) -> Stanza | None:
+    """Return None unless the name and the version are well formed. Only such may ever reach a command line."""
+    name, version, architecture = fields.get("Package", ""), fields.get("Version", ""), fields.get("Architecture", "")
+    if not _IDENTITY.fullmatch(f"{name} {version} {architecture}"):
+        return None
+    return Stanza(name, version, architecture, key_of(name, architecture, native), fields, origin)
 
 
 @lru_cache(maxsize=REMEMBERED)
 def _available(paragraph: str, native: str, origin: str) -> Stanza | None:
-    return next(parse(paragraph, native, origin), None)
+    return _stanza(dict(_FIELD.findall(paragraph)), native, origin)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from functools import cached_property
 
 from repair.backends.dnf import locks, naming, records
@@ -254,7 +253,7 @@ class PackageIndex(BaseIndex[Record]):
         for key, record in sorted(state.items()):
             package = Package(key, record.evr, self.classify(record), record.origin, automatic=key in self.automatic)
             if key in doubled:
-                package = replace(package, state="half-installed")
+                package = package._replace(state="half-installed")
             installed.append(package)
         return Packages(
             installed=tuple(installed),

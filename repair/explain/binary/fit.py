@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from repair.explain.binary.code import DeviceCode, Module, cuda_of_ptx
 from repair.explain.binary.fatbin import Image
@@ -52,7 +52,7 @@ def module_on_gpu(module: Module, subject: str, gpu: GpuModel, driver: Version |
     if suited and (late := _ptx_on_driver(suited[0], driver)):
         message = f"{subject} has only PTX {suited[0].isa} for the {gpu.name}. {late.message}"
         code = Code.PTX_TOO_NEW if late.code == Code.DRIVER_TOO_OLD else late.code
-        return Fit(None, replace(late, message=message, code=code))
+        return Fit(None, late._replace(message=message, code=code))
     # None of these images suits the GPU, so none is passed on as PTX, which would reach every later one.
     lacking = frameworks.archs_on_gpu([image.capability for image in module], [], gpu, subject)
     return Fit(None, lacking or rules.predates(subject, gpu))

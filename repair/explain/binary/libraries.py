@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-from dataclasses import replace
 from pathlib import Path
 
 from repair.explain.binary.code import has_fatbin_section, read_code
@@ -83,7 +82,7 @@ def cublas_on_gpu(library: Loaded, gpu: GpuModel) -> Incompatibility | None:
     found = rules.toolkit_on_gpu(first, gpu) and rules.toolkit_on_gpu(last, gpu)
     if found and found.code == Code.GPU_TOO_NEW:
         return rules.predates(library.name, gpu, confirmed=is_sure)
-    return found and replace(found, message=f"{library.name}: {found.message}")
+    return found and found._replace(message=f"{library.name}: {found.message}")
 
 
 def describe(library: Loaded) -> str:

@@ -1,6 +1,5 @@
 """dnf's own settings, and its repositories as a plan would leave them."""
 
-import configparser
 import glob
 import os
 import re
@@ -28,9 +27,14 @@ def is_on(value: str) -> bool:
 
 
 def sections(raw: bytes) -> "dict[str, dict[str, str]]":
-    """Return the settings in each section of an INI file. Raises configparser.Error."""
+    """Return the settings in each section of an INI file. Raises ValueError."""
+    import configparser  # a machine without dnf needs this module too, but never this function
+
     parser = configparser.RawConfigParser(strict=False, delimiters=("=",))
-    parser.read_string(decode_settings(raw))
+    try:
+        parser.read_string(decode_settings(raw))
+    except configparser.Error as error:
+        raise ValueError(error) from None
     return {name: dict(parser.items(name)) for name in parser.sections()}
 
 
@@ -51,7 +55,7 @@ def main() -> "dict[str, str]":
         try:
             with open(path, "rb") as file:
                 own = sections(file.read()).get("main", {})
-        except (OSError, configparser.Error):
+        except (OSError, ValueError):
             continue
         for name, value in own.items():
             adds = name in _ADDING_UP and value and name in settings

@@ -1,6 +1,5 @@
 """The files that installed and downloaded RPM packages list."""
 
-import configparser
 import glob
 import os
 import re
@@ -79,7 +78,7 @@ def _base_urls() -> "Iterator[str]":
         for path in glob.glob(folder + "/*.repo"):
             try:
                 repositories = dnf_settings.sections(disk.read_bytes(path) or b"")
-            except (OSError, configparser.Error):  # dnf takes no package from such a file either
+            except (OSError, ValueError):  # dnf takes no package from such a file either
                 continue
             for settings in repositories.values():
                 yield from dnf_settings.listed(settings, "baseurl")

@@ -21,28 +21,26 @@ FORMAT = 2
 
 def take_snapshot(cache: "caching.Cache" = caching.no_cache) -> "dict[str, Any]":
     """Read this machine, and return its snapshot as JSON values."""
-    return begin_snapshot(cache, lambda work: work)(lambda: None)
+    return begin_snapshot(cache, lambda work, is_short: work)()
 
 
-def begin_snapshot(
-    cache: "caching.Cache", begin: "Callable[[Work], Work]"
-) -> "Callable[[Callable[[], object]], dict[str, Any]]":
+def begin_snapshot(cache: "caching.Cache", begin: "Callable[[Work, bool], Work]") -> "Work":
     """Hand the independent parts of the work to `begin`, and return a function that joins them into a snapshot.
 
-    `begin` may start a part in another process. It returns a function that waits for the part's result.
-    The joining function takes a callback, and calls it once the driver's state has been read and may be disturbed.
+    `begin` may start a part in another process, and is told whether another part takes longer. It returns
+    a function that waits for the part's result.
     """
     reader = Reader()
     system.read_os_release(reader)
     manager = _package_manager(reader)
-    apt_state = begin(lambda: _apt_state(cache)) if manager == "apt" else None
-    all_but_apt = begin(lambda: _all_but_apt(cache, manager))
+    longest = [begin(lambda: _apt_packages(cache), False)] if manager == "apt" else []
+    parts = [begin(lambda: _all_but_apt(cache, manager), bool(longest))] + longest
+    if manager == "apt":
+        parts.append(begin(_apt_settings, True))
 
-    def finish(after_driver: "Callable[[], object]") -> "dict[str, Any]":
-        reader.add(all_but_apt())
-        after_driver()
-        if apt_state:
-            reader.add(apt_state())
+    def finish() -> "dict[str, Any]":
+        for part in parts:
+            reader.add(part())
         return _snapshot(reader)
 
     return finish
@@ -69,13 +67,22 @@ def _package_manager(reader: Reader) -> str:
     return "apt" if os.path.exists(dpkg.STATUS) and os.path.exists("/usr/bin/apt-get") else ""
 
 
-def _apt_state(cache: "caching.Cache") -> "dict[str, Any]":
+def _apt_packages(cache: "caching.Cache") -> "dict[str, Any]":
+    from . import apt_packages
+
+    reader = Reader()
+    system.read_os_release(reader)
+    apt_packages.read(reader, cache)
+    return reader.recorded()
+
+
+def _apt_settings() -> "dict[str, Any]":
     from . import apt
 
     reader = Reader()
     system.read_os_release(reader)
     dpkg.read_lock(reader)
-    apt.read(reader, cache)
+    apt.read(reader)
     return reader.recorded()
 
 

@@ -1,7 +1,7 @@
 """The part of apt's indexes that the stack can reach: about a hundredth of them, and enough to plan with."""
 
+import contextlib
 import glob
-import mmap
 import os
 import re
 import time
@@ -9,11 +9,12 @@ from urllib.parse import unquote
 
 from .. import lazy_re
 from ..apt.apt_view import LISTS
+from ..apt.list_files import COMPRESSIONS, text_of
 from ..stack_names import STACK_CLUES, STACK_NAMES
 from ..text import decode
 from . import apt_files
 from .addresses import hidden_place
-from .reader import Reader, execute
+from .reader import Reader
 
 MYPY = False
 if MYPY:
@@ -25,7 +26,6 @@ KERNEL_BOUND = (b"linux-", b"proxmox-headers-", b"pve-headers-")
 _TOOLS = rb"dkms|proxmox-default-headers|mokutil|shim-signed|infiniband-diags|g(?:cc|\+\+)-[0-9.]+"
 TOOLS = lazy_re.compile(rb"(?:" + _TOOLS + rb")$")
 _KERNEL_OR_TOOL = lazy_re.compile(rb"\n((?:" + b"|".join(KERNEL_BOUND) + rb"|" + _TOOLS + rb").*)")
-_COMPRESSIONS = ("", ".lz4", ".gz", ".xz", ".zst")
 
 # A pattern that begins with the line break is looked for several times faster than one that begins with ^.
 _FIELDS = lazy_re.compile(
@@ -46,7 +46,7 @@ _RELEASE_FIELDS = lazy_re.compile(r"\n((?:Origin|Label|Suite|Codename|Version|No
 def trimmed(stanza: bytes) -> str:
     """Return the fields that decide what apt does, and the PCI ids and the newest kernel that a driver claims."""
     fields = _FIELDS.findall(b"\n" + stanza)
-    aliases = _MODALIASES.search(stanza)
+    aliases = _MODALIASES.search(stanza) if b"Modaliases" in stanza else None
     ids = sorted(set(re.findall(rb"v000010DEd0000([0-9A-F]{4})", aliases.group()))) if aliases else []
     if ids:
         fields.append(b"\nPci-Ids: " + b" ".join(ids))
@@ -58,19 +58,12 @@ def trimmed(stanza: bytes) -> str:
 
 class _Index:
     def __init__(self, path: str) -> None:
-        self.text = b""  # type: bytes | mmap.mmap
-        if not path.endswith("Packages"):
-            status, self.text, _ = execute(["/usr/lib/apt/apt-helper", "cat-file", path])
-            if status:  # what it has printed is only a part of the list
-                raise OSError("apt could not unpack it")
-        elif os.path.getsize(path):
-            with open(path, "rb") as file:
-                self.text = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        self.text = text_of(path)
         self.kept = {}  # type: dict[int, str]
         # A place inside each stanza, by the package's name and by the names that it provides.
         self._latest = {}  # type: dict[bytes, int]
         self._earlier = {}  # type: dict[bytes, list[int]]
-        self.providers = {}  # type: dict[bytes, list[int]]
+        self._providers = {}  # type: dict[bytes, list[int]]
         latest = self._latest
         for match in _PACKAGE.finditer(b"\n" + self.text[: max(0, self.text.find(b"\n"))]):
             latest[match.group(1)] = 0
@@ -79,17 +72,16 @@ class _Index:
             name = match.group(1)
             if name is None:
                 for provided in _PROVIDED.findall(match.group(2)):
-                    self.providers.setdefault(provided, []).append(match.end() - 1)
+                    self._providers.setdefault(provided, []).append(match.end() - 1)
                 continue
             if name in latest:
                 self._earlier.setdefault(name, []).append(latest[name])
             latest[name] = match.end()
 
-    def offsets(self, name: bytes) -> "list[int]":
+    def offsets(self, name: bytes, with_providers: bool) -> "list[int]":
         """Return a place inside the stanza of each version of a package."""
-        if name not in self._latest:
-            return []
-        return self._earlier.get(name, []) + [self._latest[name]]
+        found = self._earlier.get(name, []) + [self._latest[name]] if name in self._latest else []
+        return found + self._providers[name] if with_providers and name in self._providers else found
 
     def likely_names(self) -> "Iterator[bytes]":
         """Yield the names that may be of the stack, of a kernel or of a tool."""
@@ -116,7 +108,14 @@ def read(
     reader: Reader, status: str, codenames: "frozenset[str]", options: "tuple[str, ...]" = (), lists: str = LISTS
 ) -> None:
     """Record the reachable part of each package list. `options` and `lists` point apt at private sources and lists."""
-    listed = reader.run("apt-sources", ["apt-get", "--print-uris"] + list(options) + ["update"], keep=apt_files.errors)
+    command = ["apt-get", "--print-uris"] + list(options) + ["update"]
+    list_sources = reader.begin("apt-sources", command, keep=apt_files.errors)
+    # While apt answers. A list that none of the sources has any more is rare, since each update deletes those.
+    early = {}
+    for path in filter(os.path.isfile, glob.glob(glob.escape(lists) + "/*Packages")):
+        with contextlib.suppress(OSError):
+            early[path] = _Index(path)
+    listed = list_sources()
     if reader.commands.get("apt-sources", {}).get("status") == 0:
         names = [line.split()[1] for line in listed.splitlines() if "Packages" in line]
     else:  # apt refuses its own sources; the lists of its last update still say what was available
@@ -125,11 +124,11 @@ def read(
     opened = []
     for name in sorted(set(names), key=names.index):
         path = os.path.join(lists, name)
-        files = [path + suffix for suffix in _COMPRESSIONS if os.path.isfile(path + suffix)]
+        files = [path + suffix for suffix in COMPRESSIONS if os.path.isfile(path + suffix)]
         if not files:
             continue
         try:
-            opened.append((path, _Index(files[0])))
+            opened.append((path, early.get(files[0]) or _Index(files[0])))
         except OSError as error:
             reader.unreadable["the list of " + _address(name, codenames)] = error.strerror or str(error)
     _keep_reachable([index for _, index in opened], status)
@@ -162,10 +161,7 @@ def _keep_reachable(indexes: "list[_Index]", status: str) -> None:
         key = name_text.encode()
         satisfied = (name_text in provided or name_text in installed) and not STACK.search(key)
         for index in indexes:
-            offsets = index.offsets(key)
-            if not satisfied:
-                offsets += index.providers.get(key, [])
-            for offset in offsets:
+            for offset in index.offsets(key, with_providers=not satisfied):
                 for relations in _DEPENDS.findall(index.keep(offset)):
                     wanted += _NAMES.findall(relations)
                     # The next kernel needs its headers and modules just as the installed ones do.

@@ -1,6 +1,5 @@
 """rpm's database, and dnf's repositories, module streams and version locks."""
 
-import configparser
 import fnmatch
 import glob
 import os
@@ -241,7 +240,7 @@ def _sections(reader: Reader, paths: "list[str]") -> "dict[str, dict[str, str]]"
     for path in paths:
         try:
             found = dnf_settings.sections(reader.raw(path) or b"")
-        except configparser.Error:
+        except ValueError:
             reader.unreadable[path] = "it has a line that is neither a [section] nor a setting"
             continue
         for name, settings in found.items():

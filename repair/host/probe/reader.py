@@ -1,6 +1,7 @@
 """Collects files, paths and the output of commands, and remembers what could not be read."""
 
 import errno
+import functools
 import glob
 import os
 import re
@@ -25,6 +26,11 @@ _MAPPINGS = ("files", "paths", "commands", "environment", "unreadable")
 
 def execute(argv: "list[str]", seconds: int = COMMAND_SECONDS) -> "tuple[int, bytes, bytes]":
     """Run a program, and return its status, output and errors. Raises OSError if it is missing or does not finish."""
+    return start(argv, seconds)()
+
+
+def start(argv: "list[str]", seconds: int = COMMAND_SECONDS) -> "Callable[[], tuple[int, bytes, bytes]]":
+    """Start a program, and return a function that waits for it and then does as `execute` does."""
     program = shutil.which(argv[0], path=SYSTEM_PATH)
     if program is None:
         raise OSError(errno.ENOENT, "{} is not installed".format(argv[0]))
@@ -35,13 +41,17 @@ def execute(argv: "list[str]", seconds: int = COMMAND_SECONDS) -> "tuple[int, by
         stderr=subprocess.PIPE,
         env={"PATH": SYSTEM_PATH, "LC_ALL": "C"},
     )
-    try:
-        output, errors = process.communicate(timeout=seconds)
-    except subprocess.TimeoutExpired:
-        process.kill()
-        process.wait()
-        raise OSError(errno.ETIMEDOUT, "{} gave no answer in {} s".format(argv[0], seconds)) from None
-    return process.returncode, output, errors
+
+    def wait() -> "tuple[int, bytes, bytes]":
+        try:
+            output, errors = process.communicate(timeout=seconds)
+        except subprocess.TimeoutExpired:
+            process.kill()
+            process.wait()
+            raise OSError(errno.ETIMEDOUT, "{} gave no answer in {} s".format(argv[0], seconds)) from None
+        return process.returncode, output, errors
+
+    return wait
 
 
 def kept_of(text: str, keep: "Keep") -> str:
@@ -141,11 +151,27 @@ class Reader:
 
     def run(self, key: str, argv: "list[str]", keep: "Keep") -> str:
         """Record a command's status, and what `keep` leaves of its output. Return the whole output if it succeeded."""
-        try:
-            status, output, errors = execute(argv)
-        except OSError as error:
+        return self.begin(key, argv, keep)()
+
+    def begin(self, key: str, argv: "list[str]", keep: "Keep") -> "Callable[[], str]":
+        """Start a command, and return a function that waits for it and then does as `run` does."""
+
+        def give_up(error: OSError) -> str:
             self.unreadable[key] = error.strerror or str(error)
             return ""
-        text = decode(errors + output if status else output)
-        self.commands[key] = {"status": status, "output": kept_of(text, keep)}
-        return "" if status else text
+
+        try:
+            wait = start(argv)
+        except OSError as error:
+            return functools.partial(give_up, error)
+
+        def record() -> str:
+            try:
+                status, output, errors = wait()
+            except OSError as error:
+                return give_up(error)
+            text = decode(errors + output if status else output)
+            self.commands[key] = {"status": status, "output": kept_of(text, keep)}
+            return "" if status else text
+
+        return record

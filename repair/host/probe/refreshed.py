@@ -4,7 +4,7 @@ import tempfile
 
 from .. import lazy_re
 from ..apt.apt_view import View
-from . import addresses, apt, apt_indexes, system
+from . import addresses, apt_indexes, apt_packages, system
 from .reader import Reader
 
 MYPY = False
@@ -37,7 +37,7 @@ def _with_apt(reader: Reader, request: "dict[str, Any]", scratch: str) -> "list[
     view = View(scratch, request["edits"])
     problems = view.refresh(request["seconds"])
     codenames = addresses.codenames(system.os_release(reader))
-    apt_indexes.read(reader, apt.read_database(reader), codenames, tuple(view.options()), view.lists)
+    apt_indexes.read(reader, apt_packages.read_database(reader), codenames, tuple(view.options()), view.lists)
     return problems
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from repair.host.engines.cdi import MANAGED_SPEC
 from repair.host.engines.settings import SYNTAX_ERROR
@@ -72,8 +72,7 @@ class Engine:
         return f"{self.title} {self.version}" if self.version else self.title
 
 
-@dataclass(frozen=True)
-class CdiSpec:
+class CdiSpec(NamedTuple):
     """A spec of the kind nvidia.com/gpu."""
 
     path: str

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from repair.host.engines.settings import EDITABLE, HIDDEN
 from repair.machine.containers import containerd, docker
 from repair.machine.containers.model import Engine, Key, SettingsFile
 
 
-@dataclass(frozen=True)
-class Runtime:
+class Runtime(NamedTuple):
     name: str
     program: str
     """A path, or a name on PATH. Empty for a default runtime that nothing defines."""

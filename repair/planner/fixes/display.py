@@ -51,7 +51,7 @@ def _without(machine: Machine, defect: Defect) -> tuple[Machine, list[ConfigLine
     if defect.is_bus_id and device.has_own_line(defect.statement) and len(machine.display.devices) == 1:
         # X cannot choose the wrong one of one GPU, so the section's options can stay.
         others = tuple(statement for statement in device.statements if statement != defect.statement)
-        kept = [replace(device, statements=others) if section == device else section for section in sections]
+        kept = [device._replace(statements=others) if section == device else section for section in sections]
         return _with_sections(machine, kept), [ConfigLine(device.path, defect.statement.line, "")]
 
     leaving = xorg.with_dependants(sections, [device])
@@ -66,7 +66,7 @@ def _without(machine: Machine, defect: Defect) -> tuple[Machine, list[ConfigLine
 
 
 def _with_sections(machine: Machine, sections: Sequence[Section]) -> Machine:
-    return replace(machine, display=replace(machine.display, x_sections=tuple(sections)))
+    return replace(machine, display=machine.display._replace(x_sections=tuple(sections)))
 
 
 def fix_modeset(machine: Machine) -> tuple[Machine, list[Step]]:
@@ -75,4 +75,4 @@ def fix_modeset(machine: Machine) -> tuple[Machine, list[Step]]:
         return machine, []
     steps = edits.set_file(machine, MODESET_FILE, _MODESET_SETTINGS, f"Turn nvidia-drm.modeset on in {MODESET_FILE}")
     options = (*machine.display.modeset_options, ConfigLine(MODESET_FILE, 2, MODESET_OPTION))
-    return replace(machine, display=replace(machine.display, modeset_options=options)), steps
+    return replace(machine, display=machine.display._replace(modeset_options=options)), steps

@@ -41,9 +41,9 @@ def fix(now: Machine, after: Machine, simulation: Simulation) -> tuple[Machine, 
             steps.append(RefreshInitramfs(title=f"Rebuild the initramfs of {listed(releases)}", kernels=releases))
     after = replace(
         after,
-        kernels=tuple(replace(kernel, stale_initramfs="", passed_over=False) for kernel in after.kernels),
-        driver=replace(after.driver, loaded=None, max_cuda=None),
-        display=replace(after.display, nouveau=replace(after.display.nouveau, blacklist=blacklist)),
+        kernels=tuple(kernel._replace(stale_initramfs="", passed_over=False) for kernel in after.kernels),
+        driver=after.driver._replace(loaded=None, max_cuda=None),
+        display=after.display._replace(nouveau=after.display.nouveau._replace(blacklist=blacklist)),
     )
     return after, [*steps, *argument_steps]
 
@@ -54,7 +54,7 @@ def _remove_stray_modules(machine: Machine) -> tuple[Machine, list[Step]]:
     for kernel in machine.kernels:
         if kernel.module and kernel.module.path and not kernel.module.package:
             paths.append(kernel.module.path)
-            kernel = replace(kernel, module=None)
+            kernel = kernel._replace(module=None)
         kernels.append(kernel)
     if not paths:
         return machine, []
@@ -74,8 +74,7 @@ def _remove_boot_arguments(now: Machine, after: Machine, simulation: Simulation)
         steps = [RemoveBootArguments(title=title, paths=paths), RefreshBootMenu(title="Run update-grub")]
     else:
         return after, []
-    display = replace(
-        display,
+    display = display._replace(
         boot_settings=tuple(line for line in display.boot_settings if line not in lines),
         boot_arguments=tuple(filter(None, map(without_blacklist, display.boot_arguments))),
     )

@@ -79,7 +79,7 @@ def _ensure_modules(now: Machine, after: Machine, simulation: Simulation) -> lis
 
 
 def _with_index(machine: Machine, releases: list[str]) -> Machine:
-    kernels = [replace(kernel, unindexed=False) if kernel.release in releases else kernel for kernel in machine.kernels]
+    kernels = [kernel._replace(unindexed=False) if kernel.release in releases else kernel for kernel in machine.kernels]
     return replace(machine, kernels=tuple(kernels))
 
 
@@ -92,7 +92,7 @@ def _fix_boot(machine: Machine, simulation: Simulation) -> tuple[Machine, list[S
     steps += edits.comment_out(machine, driver.blocked_by, "the blacklist of the nvidia module")
     if driver.nouveau_loaded and not (driver.nouveau_blocked or driver.loaded):
         steps += _blacklist_nouveau(machine, simulation)
-        driver = replace(driver, nouveau_blocked=True)
+        driver = driver._replace(nouveau_blocked=True)
 
     settings_change = bool(steps)  # the initramfs holds a copy of modprobe's settings
     outdated = []
@@ -102,8 +102,8 @@ def _fix_boot(machine: Machine, simulation: Simulation) -> tuple[Machine, list[S
     if outdated:
         title = f"Rebuild the initramfs of {' and '.join(outdated)}"
         steps.append(RefreshInitramfs(title=title, kernels=tuple(outdated)))
-    kernels = tuple(replace(kernel, stale_initramfs="") for kernel in machine.kernels)
-    return replace(machine, kernels=kernels, driver=replace(driver, blocked_by=())), steps
+    kernels = tuple(kernel._replace(stale_initramfs="") for kernel in machine.kernels)
+    return replace(machine, kernels=kernels, driver=driver._replace(blocked_by=())), steps
 
 
 def _blacklist_nouveau(machine: Machine, simulation: Simulation) -> list[Step]:

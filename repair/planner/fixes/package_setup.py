@@ -22,5 +22,5 @@ def fix(after: Machine) -> tuple[Machine, list[Step]]:
     step = ReconfigurePackages(
         title=f"Reconfigure {some(names)}", note=f"This restores {listed(lost)}.", packages=tuple(names)
     )
-    installed = tuple(replace(package, lost=()) for package in after.packages.installed)
+    installed = tuple(package._replace(lost=()) for package in after.packages.installed)
     return replace(after, packages=replace(after.packages, installed=installed)), [step]

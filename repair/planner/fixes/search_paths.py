@@ -107,9 +107,9 @@ def _with_link_to(target: Toolkit, machine: Machine) -> Machine:
     toolkits = []
     for toolkit in machine.toolkits:
         if toolkit == target:
-            toolkit = replace(toolkit, default=True)
+            toolkit = toolkit._replace(default=True)
         elif toolkit.default:  # it was on the PATH only through the link
-            toolkit = replace(toolkit, default=False, on_path=False)
+            toolkit = toolkit._replace(default=False, on_path=False)
         toolkits.append(toolkit)
     return replace(machine, toolkits=tuple(toolkits), dangling_cuda_link="")
 
@@ -124,7 +124,7 @@ def _fix_path(machine: Machine, main: Toolkit | None) -> tuple[Machine, list[Ste
         belongs_on_path = toolkit == main or toolkit.root == DISTRIBUTION_ROOT
         if toolkit.on_path and not belongs_on_path:
             is_only_one_on_path = False
-        toolkits.append(replace(toolkit, on_path=belongs_on_path))
+        toolkits.append(toolkit._replace(on_path=belongs_on_path))
 
     steps: list[Step] = []
     if PROFILE_FILE in machine.files or not is_only_one_on_path:
@@ -160,4 +160,4 @@ def _remove_shadowing(machine: Machine) -> tuple[Machine, list[Step]]:
     lines = [line for line in configured_directories(dict(machine.files)) if line.text in directories]
     steps = edits.comment_out(machine, lines, "the directory that shadows the driver's libcuda")
     libraries = tuple(library for library in machine.driver.libraries if library not in shadows)
-    return replace(machine, driver=replace(machine.driver, libraries=libraries)), steps
+    return replace(machine, driver=machine.driver._replace(libraries=libraries)), steps

@@ -33,7 +33,7 @@ def _remove_stale_dkms(machine: Machine) -> tuple[Machine, list[Step]]:
         else:
             title = f"Remove the stale DKMS directory of {entry.module} {entry.version}"
             steps.append(RemoveStaleDkms(title=title, module=entry.module, version=entry.version))
-    return replace(machine, driver=replace(machine.driver, dkms=tuple(kept))), steps
+    return replace(machine, driver=machine.driver._replace(dkms=tuple(kept))), steps
 
 
 def _remove_runfile_driver(machine: Machine, request: Request) -> tuple[Machine, list[Step]]:
@@ -51,10 +51,10 @@ def _remove_runfile_driver(machine: Machine, request: Request) -> tuple[Machine,
     kernels = []
     for kernel in machine.kernels:
         if kernel.module and not kernel.module.package:
-            kernel = replace(kernel, module=None)
+            kernel = kernel._replace(module=None)
         kernels.append(kernel)
     libraries = tuple(library for library in driver.libraries if library.path not in driver.unpackaged)
-    driver = replace(driver, unpackaged=(), uninstaller="", libraries=libraries)
+    driver = driver._replace(unpackaged=(), uninstaller="", libraries=libraries)
     display = machine.display.without_driver_files()
     return replace(machine, kernels=tuple(kernels), driver=driver, display=display), [step]
 
@@ -69,7 +69,7 @@ def _remove_runfile_toolkits(machine: Machine, request: Request) -> tuple[Machin
             title = f"Uninstall the CUDA {toolkit.version} that NVIDIA's .run installer left"
             steps.append(RunUninstaller(title=title, note=_IRREVERSIBLE, path=toolkit.uninstaller))
         if toolkit.packaged:
-            kept.append(replace(toolkit, uninstaller=""))
+            kept.append(toolkit._replace(uninstaller=""))
         elif not is_unwanted:
             kept.append(toolkit)
     return replace(machine, toolkits=tuple(kept)), steps

@@ -54,10 +54,10 @@ def with_driver(machine: Machine, candidate: DriverCandidate | None) -> Machine:
     """Return the machine with that driver's libcuda, which is enough for the rules to judge toolkits and libraries."""
     if candidate is not None:
         libraries = (Library("libcuda.so.1", "", candidate.version),)
-        return replace(machine, driver=replace(machine.driver, libraries=libraries, max_cuda=None))
+        return replace(machine, driver=machine.driver._replace(libraries=libraries, max_cuda=None))
     if machine.system.platform == "wsl" and machine.packages.of_kind(PackageKind.LIBCUDA):
         # That libcuda is about to be removed, and says nothing of the Windows driver behind it.
-        return replace(machine, driver=replace(machine.driver, max_cuda=None))
+        return replace(machine, driver=machine.driver._replace(max_cuda=None))
     return machine
 
 

@@ -39,7 +39,7 @@ def _as_requested(machine: Machine, desired: DesiredState) -> Machine:
         version = Version.parse(str(releases.driver_branches()[-1].number))
     if version:
         libraries = (Library("libcuda.so.1", "", version),)
-        machine = replace(machine, driver=replace(machine.driver, libraries=libraries, max_cuda=None))
+        machine = replace(machine, driver=machine.driver._replace(libraries=libraries, max_cuda=None))
     if desired.cuda == ("none",):
         return replace(machine, toolkits=())
     added = [Toolkit(version, root="") for version in filter(None, map(Version.find, desired.cuda))]

@@ -138,7 +138,7 @@ class _Search:
                 continue
             yield attempt
             if self.containers.is_optional and attempt.request.container_toolkit:
-                yield replace(attempt, request=replace(attempt.request, container_toolkit=None))
+                yield replace(attempt, request=attempt.request._replace(container_toolkit=None))
 
     def _drivers_and_kernels(self, desired: DesiredState) -> Iterator[tuple[DriverCandidate | None, str]]:
         """Pair each driver with each kernel to move to. Only an update moves the kernel; "" leaves it as it is."""
@@ -175,7 +175,7 @@ class _Search:
             or pins_are_outdated(assessment.machine)
         )
         try:
-            simulation = self.solver.simulate(replace(attempt.request, pinning=will_pin))
+            simulation = self.solver.simulate(attempt.request._replace(pinning=will_pin))
         except ResolutionError as error:
             self.log.rejected_request(attempt.request, "the simulation", error.message)
             self.failed[attempt.request, attempt.goal] = error

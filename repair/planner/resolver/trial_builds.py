@@ -85,7 +85,7 @@ def exclude_failing_kernels(now: Machine, after: Machine) -> tuple[Machine, list
         fails = kernel.module is None and has_failed
         is_excluded = bool(fails and kernel.passed_over and after.dkms_package)
         steps += _exclusion_steps(now, kernel.release, str(after.driver_version), is_excluded)
-        kernels.append(replace(kernel, excluded=is_excluded))
+        kernels.append(kernel._replace(excluded=is_excluded))
     return replace(after, kernels=tuple(kernels)), steps
 
 

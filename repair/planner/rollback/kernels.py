@@ -154,7 +154,7 @@ class KernelRollback:
             is_removed = any(is_part_of_kernel(name, kernel.release) for name in self._removing)
             loses_headers = any(rollback.is_deb_headers_of(name, kernel.release) for name in self._removing)
             if kernel.installed and not is_removed:
-                remaining.append(replace(kernel, headers=kernel.headers and not loses_headers))
+                remaining.append(kernel._replace(headers=kernel.headers and not loses_headers))
         return remaining
 
     @cached_property

@@ -26,7 +26,7 @@ def said(machine):
 
 
 def with_driver(machine, **changes):
-    return replace(machine, driver=replace(machine.driver, **changes))
+    return replace(machine, driver=machine.driver._replace(**changes))
 
 
 def toolkit(version, **changes):
@@ -68,7 +68,7 @@ def test_a_newer_toolkit_of_the_drivers_major_runs_but_for_ptx(healthy):
 def test_a_toolkit_that_cannot_run_is_a_fault_only_while_it_is_the_one_in_use(healthy):
     spare = toolkit("13.0", on_path=False)
     assert said(replace(healthy, toolkits=(toolkit("12.2", default=True), spare))) == {("driver-too-old", "note")}
-    in_use = (toolkit("12.2"), replace(spare, default=True))
+    in_use = (toolkit("12.2"), spare._replace(default=True))
     assert said(replace(healthy, toolkits=in_use)) == {("driver-too-old", "fault")}
 
 
@@ -78,7 +78,7 @@ def test_what_libcuda_says_of_itself_outranks_the_table(healthy):
 
 
 def test_under_wsl_libcuda_alone_says_what_the_driver_runs(healthy):
-    wsl = replace(with_driver(healthy, max_cuda=V("12.9")), system=replace(healthy.system, platform="wsl"), gpus=())
+    wsl = replace(with_driver(healthy, max_cuda=V("12.9")), system=healthy.system._replace(platform="wsl"), gpus=())
     assert ("driver-too-old", "fault") in said(replace(wsl, toolkits=(toolkit("13.0"),)))
     assert ("driver-too-old", "fault") not in said(replace(wsl, toolkits=(toolkit("12.9"),)))
 

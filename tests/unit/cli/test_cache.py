@@ -6,6 +6,7 @@ import pytest
 
 from repair.facts.cache import cached_object, own_cache
 from repair.host import cache
+from repair.host.apt import list_files
 from repair.host.probe import apt_indexes, caching, reader
 
 
@@ -125,8 +126,8 @@ def test_an_entry_that_does_not_fit_takes_no_space(home):
 
 def test_a_list_that_apt_unpacks_in_part_is_neither_used_nor_kept(home, monkeypatch):
     (home / "site_Packages.lz4").touch()
-    monkeypatch.setattr(reader, "execute", lambda argv: (0, b"'address' site_Packages 0\n", b""))
-    monkeypatch.setattr(apt_indexes, "execute", lambda argv: (-9, b"Package: nvidia-driver\nVersion: 1\n", b""))
+    monkeypatch.setattr(reader, "start", lambda argv: lambda: (0, b"'address' site_Packages 0\n", b""))
+    monkeypatch.setattr(list_files, "execute", lambda argv: (-9, b"Package: nvidia-driver\nVersion: 1\n", b""))
     probe = reader.Reader()
     read = partial(apt_indexes.read, status="", codenames=frozenset(), lists=str(home))
     caching.remembered(probe, cache.Cache("code").cached, "indexes", [], None, read)

@@ -45,7 +45,13 @@ def test_no_child_is_started_beside_a_thread(monkeypatch):
 
 
 def test_the_snapshot_is_the_same_either_way(alone):
-    shared, plain = probe.begin_snapshot(caching.no_cache, prefetch)(lambda: None), probe.take_snapshot()
+    shared, plain = probe.begin_snapshot(caching.no_cache, prefetch)(), probe.take_snapshot()
     assert shared["indexes"] == plain["indexes"]
     for part in ("files", "commands", "unreadable"):
         assert shared[part].keys() == plain[part].keys()
+
+
+def test_only_the_child_gives_way(alone):
+    before = os.nice(0)
+    assert prefetch(lambda: os.nice(0), gives_way=True)() == min(19, before + 5)
+    assert prefetch(lambda: os.nice(0))() == os.nice(0) == before

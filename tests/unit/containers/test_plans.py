@@ -181,7 +181,7 @@ def test_dockers_other_exec_options_stay_and_are_not_shown():
 
 def test_dgx_os_keeps_its_own_set_up_unless_containers_are_asked_for():
     machine = read(machine_with(SYSTEMD | {HAND_MADE: spec_text("535.104.05")}, dockerd="28.2.2"))
-    machine = replace(machine, system=replace(machine.system, dgx=True))
+    machine = replace(machine, system=machine.system._replace(dgx=True))
     assert {(finding.severity, finding.live) for finding in checks.check(machine)} == {
         ("fault", True),
         ("warning", True),

@@ -53,8 +53,8 @@ def test_blocked_hosts_are_counted_with_their_reason(files, capsys):
 
 
 def test_the_same_question_is_put_to_apt_once(monkeypatch):
-    runs, real = [], subprocess.run
-    monkeypatch.setattr(subprocess, "run", lambda words, **options: runs.append(words) or real(words, **options))
+    runs, real = [], subprocess.Popen
+    monkeypatch.setattr(subprocess, "Popen", lambda words, **options: runs.append(words) or real(words, **options))
     cache = PlanCache()
     first = cache.plan(HostFacts(FOUNDING), DesiredState())
     needed = len(runs)

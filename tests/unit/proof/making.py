@@ -62,7 +62,7 @@ def read_health(folder, sysfs, gpus, timeout=30, python=sys.executable, **settin
 
 def bound(machine):
     """The machine with its GPUs bound to the nvidia module."""
-    return replace(machine, gpus=tuple(replace(gpu, bound_to="nvidia") for gpu in machine.gpus))
+    return replace(machine, gpus=tuple(gpu._replace(bound_to="nvidia") for gpu in machine.gpus))
 
 
 def build_standin(folder, *names):

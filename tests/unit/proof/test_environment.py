@@ -502,7 +502,7 @@ def test_another_host_is_judged_by_its_own_system_libraries(root, without_torch,
     assert "libcublas.so.12: /usr/local/cuda-12.6 on lab" in only(root, node, is_local=False).evidence
     older = replace(node, cudnns=(Cudnn(Version.parse("9.1.0")),))
     assert only(root, older, is_local=False).code == "cudnn-mismatch"
-    off_path = replace(node, toolkits=(replace(toolkit, found_by_loader=False),))
+    off_path = replace(node, toolkits=(toolkit._replace(found_by_loader=False),))
     assert only(root, off_path, is_local=False).code == "library-missing"
     monkeypatch.setenv("LD_LIBRARY_PATH", "/usr/local/cuda-12.6/lib64")
     assert only(root, off_path, is_local=False).code == "environment-build"

@@ -102,7 +102,7 @@ def test_a_gpu_that_is_excluded_or_closed_to_this_user_is_not_missing(read, tmp_
 
 
 def test_a_gpu_that_the_driver_did_not_take_is_missing_beside_its_twin(read):
-    machine = replace(TWINS, gpus=(TWINS.gpus[0], replace(TWINS.gpus[1], bound_to="")))
+    machine = replace(TWINS, gpus=(TWINS.gpus[0], TWINS.gpus[1]._replace(bound_to="")))
     assert summary(judge(read(machine), machine, []).findings) == [("hardware-fault", "fault")]
 
 

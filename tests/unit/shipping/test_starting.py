@@ -46,3 +46,14 @@ def test_printed_commands_name_the_bundle_as_it_can_be_typed(monkeypatch, path, 
     assert str(piped_to_explain("dmesg")) == f"dmesg | {typed} explain"
     assert str(with_sudo("verify")) == f"{as_root} verify"
     assert f"\n  {typed} verify\n" in build_parser(only="").format_help()
+
+
+@pytest.mark.parametrize(("work", "status"), [("print('said', end='') or 2", 2), ("print('said', end='') or 1 / 0", 1)])
+def test_the_quick_exit_keeps_the_status_the_output_and_other_exit_handlers(work, status):
+    script = (
+        "import atexit, repair.cli.main as cli\n"
+        f"cli.main = lambda: atexit.register(print, ' tidied', end='') and ({work})\n"
+        "cli.run_as_program()"
+    )
+    result = subprocess.run([sys.executable, "-c", script], cwd=CHECKOUT, capture_output=True, text=True)
+    assert (result.returncode, result.stdout) == (status, "said tidied")

@@ -1,0 +1,53 @@
+"""dpkg's database and apt's indexes: what is slow to read, and so is cached."""
+
+import glob
+
+from ..apt.apt_view import LISTS
+from . import addresses, apt_indexes, caching, system
+from .dpkg import STATUS
+from .reader import Reader
+
+MYPY = False
+if MYPY:
+    from .caching import Cache
+
+SETTINGS = r'^APT::(Architectures?|Default-Release|Install-Recommends)(::)? "[^"]*";'
+MARKS = r"^(Package|Architecture|Auto-Installed): \S+|^$"
+EXTENDED_STATES = "/var/lib/apt/extended_states"
+# An interrupted dpkg leaves its newest records there, not in the status file.
+_UPDATES = "/var/lib/dpkg/updates/[0-9]*"
+# What decides which packages and lists there are, and which part of the lists is kept.
+_PACKAGE_INPUTS = (
+    STATUS,
+    _UPDATES,
+    EXTENDED_STATES,
+    LISTS + "/*",
+    "/etc/apt/*",
+    "/etc/apt/*/*",
+    "/var/lib/dpkg/arch",
+    "/lib/modules",
+    "/usr/bin/apt-get",
+)
+
+
+def read(reader: Reader, cache: "Cache") -> None:
+    """Record the installed and the available packages. The reader must have the distribution's name already."""
+    codenames = addresses.codenames(system.os_release(reader))
+    facts = sorted(codenames), apt_indexes.age_days(LISTS)
+    caching.remembered(reader, cache, "indexes", _PACKAGE_INPUTS, facts, lambda own: _read_packages(own, codenames))
+
+
+def _read_packages(reader: Reader, codenames: "frozenset[str]") -> None:
+    reader.read(EXTENDED_STATES, keep=MARKS)
+    record_settings = reader.begin("apt-config", ["apt-config", "dump"], keep=SETTINGS)
+    apt_indexes.read(reader, read_database(reader), codenames)
+    record_settings()
+
+
+def read_database(reader: Reader) -> str:
+    """Record dpkg's database, cut down to the fields that planning reads, and return it."""
+    for path in [STATUS] + sorted(glob.glob(_UPDATES)):
+        raw = reader.raw(path)
+        if raw is not None:
+            reader.files[path] = "".join(map(apt_indexes.trimmed, raw.split(b"\n\n")))
+    return "".join(text for path, text in reader.files.items() if path.startswith("/var/lib/dpkg/"))
