@@ -4,7 +4,7 @@ import copy
 import os
 import re
 
-from . import dnf_settings, recovery, rpm_archive, rpm_contents, rpmdb
+from . import dnf_settings, local_repositories, recovery, rpm_archive, rpmdb
 from .rpm_order import split
 from .rpm_setup import FUSIONS_DRIVER
 
@@ -113,8 +113,7 @@ class PendingChanges:
 
     def readable_file(self, key: str) -> str:
         """Return its `file`, or else its place in a file: repository."""
-        name, version, arch = self.identity(key)
-        return self.file(key) or next(iter(rpm_contents.in_local_repositories(name, version, arch or "*")), "")
+        return self.file(key) or local_repositories.find(*self.identity(key))
 
     def spec(self, key: str) -> str:
         return "{}-{}.{}".format(*self.identity(key)).rstrip(".")

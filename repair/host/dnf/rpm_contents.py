@@ -1,25 +1,18 @@
 """The files that installed and downloaded RPM packages list."""
 
-import glob
 import os
 import re
-from urllib.parse import unquote
 
 from ..system import disk
-from . import dnf_settings, rpm_archive
 from .rpm_file import CONFIG, GHOST
 
 MYPY = False
 if MYPY:
-    from typing import Iterator
-
     from ..system.shell import Shell
 
 _FORMAT = r"[%{=NAME}\t%{FILEFLAGS}\t%{FILEDIGESTS}\t%{FILENAMES}\n]"
 _ROW = re.compile(r"(?m)^(\S+)\t([0-9]+)\t([0-9a-f]*)\t(/.*)")
 _SHA256_LENGTH = 64
-_DEPTHS = ("/", "/*/", "/*/*/", "/*/*/*/")
-_VARIABLE = re.compile(r"\$\{?\w+\}?")
 
 
 class File:
@@ -56,32 +49,6 @@ def shipped(shell: "Shell", paths: "list[str]") -> "list[File]":
     if not paths:
         return []
     return _query(shell, ["--package"] + paths)
-
-
-def in_local_repositories(name: str, evr: str, arch: str) -> "list[str]":
-    """Find a package in the file: repositories, such as a local installer's, which dnf does not copy to its cache."""
-    directories = []
-    for url in _base_urls():
-        local = re.fullmatch(r"(?:file:(?://(?:localhost)?)?)?(/.*)", url)
-        if local:
-            directories.append(_VARIABLE.sub("*", glob.escape(unquote(local.group(1)))))
-    for depth in _DEPTHS:
-        for directory in directories:
-            found = glob.glob(directory + depth + rpm_archive.file_name(name, evr, arch))
-            if found:
-                return found
-    return []
-
-
-def _base_urls() -> "Iterator[str]":
-    for folder in dnf_settings.repository_dirs():
-        for path in glob.glob(folder + "/*.repo"):
-            try:
-                repositories = dnf_settings.sections(disk.read_bytes(path) or b"")
-            except (OSError, ValueError):  # dnf takes no package from such a file either
-                continue
-            for settings in repositories.values():
-                yield from dnf_settings.listed(settings, "baseurl")
 
 
 def _query(shell: "Shell", selection: "list[str]") -> "list[File]":

@@ -51,16 +51,10 @@ class Repository:
         if xml is None:
             return ""
         try:
-            repomd = ElementTree.fromstring(xml)
+            return listed_file(self._repomd, xml, kind)
         except ElementTree.ParseError:
             reader.unreadable[self._repomd] = "it is damaged"
             return ""
-        for data_type in (kind, kind + "_zck"):
-            for location in repomd.findall("{0}data[@type='{1}']/{0}location".format(_REPO, data_type)):
-                path = os.path.join(os.path.dirname(self._repomd), os.path.basename(location.get("href", "")))
-                if os.path.isfile(path):
-                    return path
-        return ""
 
     def age_days(self, reader: Reader) -> int:
         path = self.file(reader, "primary")
@@ -68,6 +62,17 @@ class Repository:
             return max(0, int((time.time() - os.path.getctime(path)) // _SECONDS_A_DAY))
         except OSError:
             return _NO_METADATA
+
+
+def listed_file(repomd: str, xml: bytes, kind: str) -> str:
+    """Return the path of the metadata that a repomd.xml lists beside it, or "". Raises ElementTree.ParseError."""
+    listing = ElementTree.fromstring(xml)
+    for data_type in (kind, kind + "_zck"):
+        for location in listing.findall("{0}data[@type='{1}']/{0}location".format(_REPO, data_type)):
+            path = os.path.join(os.path.dirname(repomd), os.path.basename(location.get("href", "")))
+            if os.path.isfile(path):
+                return path
+    return ""
 
 
 def read(reader: Reader, repositories: "list[Repository]", installed: "list[Record]") -> None:

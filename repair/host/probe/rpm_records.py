@@ -11,6 +11,7 @@ if MYPY:
     from typing import Iterable, Iterator
 
 _RPM = "{http://linux.duke.edu/metadata/rpm}"
+_XML = "{http://www.w3.org/XML/1998/namespace}"
 _PARENT_START, _PARENT_END = b'<part xmlns:rpm="http://linux.duke.edu/metadata/rpm">', b"</part>"
 _KERNEL_SYMBOL = lazy_re.compile(rb'<rpm:entry name="(?:kernel|ksym|kmod|modalias|firmware)\([^>]*/>\s*')
 _OPERATORS = {"EQ": "=", "LT": "<", "LE": "<=", "GT": ">", "GE": ">="}
@@ -62,6 +63,11 @@ class PrimaryEntry:
         parsed = self._parse(provides + _span(self._xml, b"<file", b"</format>"))
         names = {entry.get("name", "") for entry in parsed[0]} if provides else set()
         return names.union(file.text for file in parsed.findall("file") if file.text)
+
+    def location(self) -> "tuple[str, str]":
+        """Return the address that the package's path starts from, empty for the repository's own, and that path."""
+        found = _attributes(self._parse(_span(self._xml, b"<location", b"<format")), "location")
+        return found.get(_XML + "base", ""), found.get("href", "")
 
     def record(self) -> Record:
         """Return the package with its sizes and all its relations."""

@@ -83,10 +83,28 @@ def test_dnf_killed_while_it_unpacks(boot, release, number):
     both_ways_lead_out(machine, release)
 
 
+# Each package gets a number for its name, four directories down.
+SCATTER = f"""
+cp -rL {SERVED} /srv/scattered; cd /srv/scattered
+for repository in $(find . -name repomd.xml | sed 's,/repodata/.*,,'); do (
+    cd $repository; mkdir -p a/b/c/d
+    find . -name '*.rpm' | cat -n | while read number file; do mv $file a/b/c/d/$number.rpm; done
+    createrepo_c -q --keep-all-metadata --update .
+) done
+"""
+AS_BASEURL = "sed -i -E 's,^baseurl=http://[^/]*,baseurl=file:///srv/scattered,' /etc/yum.repos.d/*"
+AS_MIRRORS = """
+for file in $(grep -l ^baseurl /etc/yum.repos.d/*); do
+    sed -n 's/^baseurl=//p' $file > $file.mirrors; sed -i "s,^baseurl=.*,mirrorlist=file://$file.mirrors," $file
+done
+"""
+
+
 @slow
-def test_dnf_killed_while_it_unpacks_from_a_file_repository(boot):
-    machine = boot(with_550(ROCKY_9), [T4])
-    machine.run(f"sed -i -E 's,^baseurl=http://[^/]*,baseurl=file://{SERVED},' /etc/yum.repos.d/*; dnf makecache")
+@pytest.mark.parametrize(("release", "more"), [(ROCKY_9, ""), (FEDORA, AS_MIRRORS)], ids=["baseurl", "mirrorlist"])
+def test_dnf_killed_while_it_unpacks_from_a_file_repository(boot, release, more):
+    machine = boot(with_550(release), [T4])
+    machine.run("\n".join([SCATTER, AS_BASEURL, more, "dnf clean all; dnf makecache"]))
     start = state(machine)
     kill_at_file(machine, 5)
     assert machine.stackfix(*APPLY).returncode == 1
@@ -95,7 +113,7 @@ def test_dnf_killed_while_it_unpacks_from_a_file_repository(boot):
     assert machine.run(drafts).stdout
     assert finishes(machine, *ROLLBACK) == start
     assert machine.run(drafts).stdout == ""
-    packages = f"find -L {SERVED} -name '*.rpm'"
+    packages = "find /srv/scattered -name '*.rpm'"
     before = machine.run(packages).stdout
     finishes(machine, *APPLY)
     assert machine.run(packages).stdout == before
