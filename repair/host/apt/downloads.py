@@ -78,7 +78,7 @@ def _local_debs(database: "Database", transaction: "Transaction") -> "list[str]"
     """Find the packages of a file: source, such as a local installer's, which apt does not copy to its cache."""
     with apt_get.command_for(database, transaction, pretend_finished=True) as command:
         output = database.shell.attempt(command + ["--print-uris", "--force-yes"], log=False)[1]
-    return [unquote(path) for path in re.findall(r"(?m)^'file:(/\S+)'", output)]
+    return [unquote(path) for path in re.findall(r"(?m)^'file:(/.+)' ", output)]
 
 
 def _units(paths: "set[str]") -> "set[str]":

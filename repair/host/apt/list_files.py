@@ -7,7 +7,7 @@ import re
 
 from ..probe.reader import execute
 
-COMPRESSIONS = ("", ".lz4", ".gz", ".xz", ".zst")
+COMPRESSIONS = ("", ".lz4", ".gz", ".xz", ".zst", ".bz2", ".lzma")
 # apt trusts a source's packages if one of the signed two is there.
 _RELEASE_FILES = ("Release", "Release.gpg")
 

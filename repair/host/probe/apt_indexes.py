@@ -40,6 +40,7 @@ _PROVIDED = lazy_re.compile(rb"(?:^|,) *([^ ,(]+)")
 _DEPENDS = lazy_re.compile(r"\n(?:Pre-)?Depends:(.*(?:\n[ \t].*)*)")
 _NAMES = lazy_re.compile(r"(?:^|[,|])\s*([a-z0-9][a-z0-9.+-]*)")
 _IMAGES = lazy_re.compile(r"linux-image-([0-9][^\s,|]*)")
+_LIST_NAME = lazy_re.compile(r"(?m)^'.*' (\S*Packages) ")  # the quoted address before it may hold spaces
 _RELEASE_FIELDS = lazy_re.compile(r"\n((?:Origin|Label|Suite|Codename|Version|NotAutomatic|ButAutomaticUpgrades):.*)")
 
 
@@ -117,7 +118,7 @@ def read(
             early[path] = _Index(path)
     listed = list_sources()
     if reader.commands.get("apt-sources", {}).get("status") == 0:
-        names = [line.split()[1] for line in listed.splitlines() if "Packages" in line]
+        names = _LIST_NAME.findall(listed)
     else:  # apt refuses its own sources; the lists of its last update still say what was available
         names = [re.sub(r"Packages\.\w+$", "Packages", os.path.basename(p)) for p in glob.glob(lists + "/*Packages*")]
 

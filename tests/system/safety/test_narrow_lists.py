@@ -1,5 +1,7 @@
 """apt runs a transaction on a copy of its lists that has only the plan's packages."""
 
+from urllib.parse import quote
+
 import pytest
 
 from tests.standins.package import Package
@@ -36,6 +38,25 @@ def test_a_list_of_mirrors_is_followed_and_apt_knows_all_its_packages_afterwards
     said = finishes(machine, *saved(machine, upgrade_plan()), "--verbose")["said"]
     assert machine.packages()["monitor"] == "1:2.0" and "unsandboxed" not in said
     assert sorted(machine.run("apt-cache pkgnames").stdout.split()) == known
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("directory", "ending", "compress"),
+    [("my debs", "gz", "gzip.compress"), ("debs", "bz2", "bz2.compress")],
+)
+def test_a_local_source_is_read_wherever_it_lies_and_however_its_list_is_kept(machine, directory, ending, compress):
+    pack = f"import bz2, gzip, sys; sys.stdout.buffer.write({compress}(sys.stdin.buffer.read()))"
+    machine.run(f"cp -rL {SITE} '/srv/{directory}'")
+    machine.run(f"python3 -c '{pack}' < Packages > Packages.{ending}; rm Packages Release", cwd=f"/srv/{directory}")
+    machine.write(LIST, f"deb [trusted=yes] file:/srv/{quote(directory)} ./\n")
+    machine.write("/etc/apt/apt.conf.d/99site", 'Acquire::GzipIndexes "true";\n')
+    machine.run(f"apt-get update -o Acquire::IndexTargets::deb::Packages::KeepCompressedAs={ending}")
+    machine.run(f"ls /var/lib/apt/lists/*debs_._Packages.{ending}")
+    machine.stackfix("snapshot", "-o", "/srv/snapshot.json", check=True)
+    assert "Version: 1:2.0" in machine.read("/srv/snapshot.json")
+    finishes(machine, *saved(machine, upgrade_plan()))
+    assert machine.packages()["monitor"] == "1:2.0"
 
 
 @pytest.mark.slow
