@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Literal, cast
 
 from repair.backends import container_toolkit
-from repair.backends.apt import candidates, kernels, preferences, source_health
+from repair.backends.apt import candidates, kernels, preferences, rival_builds, source_health
 from repair.backends.apt.families import Family
 from repair.backends.apt.graph import Graph
 from repair.backends.apt.package_index import PackageIndex, by_version, newest
@@ -45,7 +45,7 @@ class AptBackend(Backend):
     name = "apt"
 
     def __init__(self, snapshot: Snapshot) -> None:
-        self._index = PackageIndex(snapshot)
+        self._index = rival_builds.without_forbidden(PackageIndex(snapshot))
         self._driver_candidates: list[DriverCandidate] | None = None
 
     @cached_property

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import replace
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from repair.backends.apt import bystanders, graph, patterns, stanzas
 from repair.backends.apt.naming import classify, upstream
@@ -40,14 +40,24 @@ def newest(versions: Iterable[Stanza]) -> Stanza | None:
     return max(versions, key=by_version, default=None)
 
 
+class Offer(NamedTuple):
+    """A version of a package in one index, which `number` counts in the snapshot's order."""
+
+    number: int
+    key: str
+    version: str
+
+
 class PackageIndex(BaseIndex[Stanza]):
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, hidden: Set[Offer] = frozenset()) -> None:
         self.snapshot = snapshot
         self.native = next(iter(self.setting("APT::Architecture", stanzas.ARCHITECTURE)), "amd64")
         self.indexes: list[tuple[Index, list[Stanza]]] = []
         self._versions: dict[str, dict[str, Stanza]] = {}
-        for index in snapshot.indexes:
+        for number, index in enumerate(snapshot.indexes):
             available = stanzas.parse_index(index.packages, self.native, origin_of(index))
+            if hidden:
+                available = [stanza for stanza in available if Offer(number, stanza.key, stanza.version) not in hidden]
             self.indexes.append((index, available))
             for stanza in available:
                 self._versions.setdefault(stanza.key, {}).setdefault(stanza.version, stanza)

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from repair.backends import simulator
 from repair.backends.apt import solver_errors, stanzas
-from repair.backends.apt.package_index import PackageIndex
+from repair.backends.apt.package_index import Offer, PackageIndex
 from repair.backends.apt.stanzas import Stanza
 from repair.backends.base import CannotSimulate, Unsolvable
 from repair.terminal import tool_said
@@ -195,6 +195,21 @@ class Sandbox:
                 key = line[:-1]
             elif match := re.fullmatch(r" (?:\*\*\*|   ) (\S+) (-?[0-9]+).*", line):
                 found[key, match[1]] = int(match[2])
+        return found
+
+    def allowed_offers(self, keys: Iterable[str], preferences: Sequence[str]) -> dict[Offer, bool]:
+        """Say of each version in each index whether the pins allow it from there."""
+        self._prepare({}, preferences, frozenset())
+        found = {}
+        policy = self._run(["apt-cache", "policy", *sorted(set(keys))]).stdout
+        for key, table in re.findall(r"(?m)^(\S+):\n((?: .*\n)*)", policy):
+            for version, priority, lines in re.findall(r"(?m)^ {5}(\S+) (-?[0-9]+).*\n((?: {6}.*\n)*)", table):
+                sources = re.findall(r"(?m)^ +(-?[0-9]+) \S*/r([0-9]+) ", lines)
+                # apt lists builds that look alike as one version, which has its best source's priority.
+                has_open_source = any(int(rank) >= 0 for rank, _ in sources)
+                for rank, number in sources:
+                    is_shut_out = int(rank) < 0 and has_open_source
+                    found[Offer(int(number), key, version)] = int(priority) >= 0 and not is_shut_out
         return found
 
     def matching(self, patterns: Iterable[str]) -> set[str]:

@@ -3,12 +3,11 @@
 import contextlib
 import os
 import re
-import shlex
 import tempfile
 
 from ..system import disk
 from ..system.failure import Failure
-from . import apt_archive, apt_lists, dpkg, list_files
+from . import apt_archive, apt_lists, dpkg, list_files, rival_builds
 from .apt_view import as_options
 from .database import dpkg_options, is_present, left_alone, to_install
 
@@ -72,8 +71,9 @@ def command_for(
             command += apt_lists.private_options(database.shell, transaction, scratch, keep=not simulate)
         if not (transaction.saved_in or transaction.private_lists):
             os.chmod(scratch, 0o711)  # apt fetches a list of mirrors into it, as a user of its own
-            narrowing = list_files.narrow(_lists_directory(database.shell), sorted(install), scratch + "/lists")
-            command += as_options(narrowing)
+            lists = apt_lists.configured_directory(database.shell, "Dir::State::Lists")
+            command += as_options(list_files.narrow(lists, sorted(install), scratch + "/lists"))
+            rival_builds.drop_forbidden(database, install, scratch + "/lists")
         try:
             yield command
         finally:
@@ -108,11 +108,6 @@ def downgrade_options(shell: "Shell", command: "list[str]") -> "list[str]":
     if "cannot be authenticated" in output:
         raise Failure("unauthenticated", "A package is not signed by a key that this machine trusts.")
     return ["--force-yes"]
-
-
-def _lists_directory(shell: "Shell") -> str:
-    said = shell.run(["apt-config", "shell", "lists", "Dir::State::Lists/d"], log=False)
-    return shlex.split(re.findall(r"(?m)^lists=(.*)", said)[0])[0]
 
 
 def _pin_versions(install: "dict[str, str]", scratch: str) -> "list[str]":

@@ -1,6 +1,8 @@
 """A transaction that was planned against other sources, or fresher lists, than the machine has."""
 
 import os
+import re
+import shlex
 import shutil
 
 from ..text import without_url_paths
@@ -35,6 +37,12 @@ def private_options(shell: "Shell", transaction: "Transaction", scratch: str, ke
         os.rename(kept + ".draft", kept)
         view.lists = kept
     return view.options()
+
+
+def configured_directory(shell: "Shell", setting: str) -> str:
+    """Return the full path that one of apt's Dir settings stands for."""
+    said = shell.run(["apt-config", "shell", "path", setting + "/d"], log=False)
+    return shlex.split(re.findall(r"(?m)^path=(.*)", said)[0])[0]
 
 
 def refresh() -> "list[str]":

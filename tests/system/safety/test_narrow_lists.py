@@ -1,10 +1,16 @@
 """apt runs a transaction on a copy of its lists that has only the plan's packages."""
 
+from dataclasses import replace
 from urllib.parse import quote
 
 import pytest
 
+from tests.bed.hardware import T4
+from tests.bed.ubuntu import ubuntu_machine
+from tests.standins import ubuntu
 from tests.standins.package import Package
+from tests.standins.repository import Repository
+from tests.standins.system import NOBLE
 from tests.system.safety.scene import awkward_machine, finishes, monitor, saved, upgrade_plan
 from tests.system.safety.test_failures import SITE, offer, refused
 
@@ -57,6 +63,23 @@ def test_a_local_source_is_read_wherever_it_lies_and_however_its_list_is_kept(ma
     assert "Version: 1:2.0" in machine.read("/srv/snapshot.json")
     finishes(machine, *saved(machine, upgrade_plan()))
     assert machine.packages()["monitor"] == "1:2.0"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "pinned", "extra"),
+    [("a-rival", "*", "x"), ("z-rival", "*", "x" * 5000), ("a-rival", "nvidia-*", "x" * 5000)],
+    ids=["first and alike", "last", "first and pinned by name"],
+)
+def test_a_forbidden_source_does_not_supply_a_version_that_another_has_too(boot, name, pinned, extra):
+    machine = boot(ubuntu_machine(NOBLE, "nvidia-driver-535"), [T4])
+    utils = ubuntu.archive(NOBLE).find("nvidia-utils-580")
+    rebuilt = replace(utils, files={**utils.files, "/usr/share/rival": extra})
+    machine.add_repositories(Repository(name, name, "Rival", "Rival", {"": [rebuilt]}))
+    machine.write("/etc/apt/preferences.d/rival", f"Package: {pinned}\nPin: release o=Rival\nPin-Priority: -1\n")
+    finishes(machine, "apply", "--yes", "--driver", "580")
+    assert machine.packages()[utils.name] == utils.version and not machine.exists("/usr/share/rival")
+    assert "Inst " not in machine.apt("--simulate", "dist-upgrade").stdout
 
 
 @pytest.mark.slow

@@ -1,0 +1,79 @@
+"""Keeping out a forbidden source's build, where another source has its own under the same version.
+
+`apt-get install NAME=VERSION` takes the first in the order of the sources, whatever the pins say.
+The planner passes over the same builds, in backends/apt/rival_builds.py.
+"""
+
+import glob
+import os
+import re
+import tempfile
+
+from .. import locations
+from ..system import disk
+from . import apt_lists, dpkg
+from .apt_view import as_options
+
+MYPY = False
+if MYPY:
+    from typing import Iterable
+
+    from .database import Database
+
+# These change in the course of a run, and would let in any build of a version that they name.
+_OWN_PINS = tuple(map(os.path.basename, (locations.APT_PIN_FILE, locations.APT_WAITING_PIN_FILE)))
+
+
+def drop_forbidden(database: "Database", install: "dict[str, str]", lists: str) -> None:
+    """Take out of the narrowed `lists` each planned version that the pins forbid there and allow elsewhere."""
+    offers = {}  # type: dict[str, dict[str, dpkg.Stanza]]  # by package, then by list
+    for path in glob.glob(glob.escape(lists) + "/*Packages"):
+        for stanza in dpkg.stanzas(disk.read_text(path)):
+            name = stanza.name(database.native)
+            if install.get(name) == stanza.version:
+                offers.setdefault(name, {})[path] = stanza
+    contested = {}  # type: dict[str, dict[str, dpkg.Stanza]]  # by list, then by package
+    for name, by_list in offers.items():
+        if len({(stanza.fields.get("Size"), stanza.fields.get("SHA256")) for stanza in by_list.values()}) > 1:
+            for path, stanza in by_list.items():
+                contested.setdefault(path, {})[name] = stanza
+
+    allowed = {path: _allowed_in(database, path, stanzas) for path, stanzas in contested.items()}
+    allowed_anywhere = {name for names in allowed.values() for name in names}
+    for path, stanzas in contested.items():
+        unwanted = {stanzas[name].text for name in (stanzas.keys() & allowed_anywhere) - allowed[path]}
+        _write(path, [stanza for stanza in dpkg.stanzas(disk.read_text(path)) if stanza.text not in unwanted])
+
+
+def _allowed_in(database: "Database", path: str, stanzas: "dict[str, dpkg.Stanza]") -> "set[str]":
+    """Return those of a list's packages that are candidates when apt knows nothing else."""
+    with tempfile.TemporaryDirectory(prefix="stackfix-") as scratch:
+        lists, pins = scratch + "/lists", scratch + "/pins"
+        _link(glob.glob(glob.escape(os.path.dirname(path)) + "/*Release*"), lists)
+        _write(os.path.join(lists, os.path.basename(path)), stanzas.values())
+        machines_pins = apt_lists.configured_directory(database.shell, "Dir::Etc::PreferencesParts")
+        pin_files = glob.glob(glob.escape(machines_pins) + "/*")
+        _link([file for file in pin_files if os.path.basename(file) not in _OWN_PINS], pins)
+        settings = (
+            "Dir::State::Lists=" + lists,
+            "Dir::State::status=" + os.devnull,
+            "Dir::Etc::PreferencesParts=" + pins,
+            "Dir::Cache::pkgcache=",
+            "Dir::Cache::srcpkgcache=",
+            "APT::Default-Release=",  # apt refuses one that no list offers
+        )
+        # Pins that apt cannot read forbid nothing, and must not stop a repair.
+        said = database.shell.attempt(["apt-cache", "policy"] + sorted(stanzas) + as_options(settings), log=False)[1]
+    candidates = re.findall(r"(?m)^(\S+):\n  Installed: .*\n  Candidate: (?!\(none\))", said)
+    return set(map(database.plain_name, candidates))
+
+
+def _link(paths: "list[str]", directory: str) -> None:
+    os.mkdir(directory)
+    for path in paths:
+        os.symlink(path, os.path.join(directory, os.path.basename(path)))
+
+
+def _write(path: str, stanzas: "Iterable[dpkg.Stanza]") -> None:
+    with open(path, "w", encoding="utf-8", errors="replace") as file:
+        file.writelines(stanza.text + "\n\n" for stanza in stanzas)
