@@ -8,7 +8,7 @@ from tests.bed.environment import ENVIRONMENT_INSIDE
 from tests.bed.machine import Machine
 
 ROUNDS = 11
-# The parts run one after another here; the command imports the checks while the probe runs. Nothing is cached.
+# The parts run one after another here; the command overlaps them. Nothing is cached.
 PARTS = """
 import gc, json, time
 gc.set_threshold(100_000)
@@ -33,6 +33,8 @@ done("the probe, with its imports")
 import repair.workflows.verify, repair.views.findings
 from repair.assess import assessment
 done("importing the checks")
+from repair.backends.apt.backend import AptBackend
+del AptBackend.begin_upgrade
 upgrade_risks = assessment.upgrade_risks
 def timed(*arguments):
     done("parsing, and the checks")
