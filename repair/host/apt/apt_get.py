@@ -67,13 +67,8 @@ def command_for(
         command += as_options(settings)
         if transaction.saved_in:
             command += apt_archive.use_instead_of_sources(database.shell, transaction.saved_in, scratch)
-        if transaction.private_lists:
-            command += apt_lists.private_options(database.shell, transaction, scratch, keep=not simulate)
-        if not (transaction.saved_in or transaction.private_lists):
-            os.chmod(scratch, 0o711)  # apt fetches a list of mirrors into it, as a user of its own
-            lists = apt_lists.configured_directory(database.shell, "Dir::State::Lists")
-            command += as_options(list_files.narrow(lists, sorted(install), scratch + "/lists"))
-            rival_builds.drop_forbidden(database, install, scratch + "/lists")
+        else:
+            command += _narrowed_sources(database, transaction, install, scratch, keep=not simulate)
         try:
             yield command
         finally:
@@ -108,6 +103,21 @@ def downgrade_options(shell: "Shell", command: "list[str]") -> "list[str]":
     if "cannot be authenticated" in output:
         raise Failure("unauthenticated", "A package is not signed by a key that this machine trusts.")
     return ["--force-yes"]
+
+
+def _narrowed_sources(
+    database: "Database", transaction: "Transaction", install: "dict[str, str]", scratch: str, keep: bool
+) -> "list[str]":
+    """Return the options under which apt sees the transaction's sources, and in them only what is to be installed."""
+    os.chmod(scratch, 0o711)  # apt fetches a list of mirrors into it, as a user of its own
+    if transaction.private_lists:
+        view = apt_lists.private_view(database.shell, transaction, scratch, keep)
+        sources, lists = view.options(), view.lists
+    else:
+        sources, lists = [], apt_lists.configured_directory(database.shell, "Dir::State::Lists")
+    narrowing = list_files.narrow(lists, sorted(install), scratch + "/lists")
+    rival_builds.drop_forbidden(database, install, sources, scratch + "/lists")
+    return sources + as_options(narrowing)
 
 
 def _pin_versions(install: "dict[str, str]", scratch: str) -> "list[str]":

@@ -16,8 +16,8 @@ if MYPY:
 SECONDS = 900
 
 
-def private_options(shell: "Shell", transaction: "Transaction", scratch: str, keep: bool) -> "list[str]":
-    """Fetch private package lists, and return the options under which apt uses them.
+def private_view(shell: "Shell", transaction: "Transaction", scratch: str, keep: bool) -> apt_view.View:
+    """Fetch private package lists, and return the sources that they belong to.
 
     With `keep` the lists stay for the later steps, which then need no network and meet no newer index.
     """
@@ -25,7 +25,7 @@ def private_options(shell: "Shell", transaction: "Transaction", scratch: str, ke
     os.mkdir(folder)
     os.chmod(scratch, 0o755)
     if os.path.isdir(kept):
-        return apt_view.View(folder, transaction.source_edits, kept).options()
+        return apt_view.View(folder, transaction.source_edits, kept)
     view = apt_view.View(folder, transaction.source_edits)
     transaction.list_problems = [without_url_paths(problem) for problem in view.refresh(SECONDS)]
     for problem in transaction.list_problems:
@@ -36,7 +36,7 @@ def private_options(shell: "Shell", transaction: "Transaction", scratch: str, ke
         shutil.move(view.lists, kept + ".draft")
         os.rename(kept + ".draft", kept)
         view.lists = kept
-    return view.options()
+    return view
 
 
 def configured_directory(shell: "Shell", setting: str) -> str:

@@ -24,8 +24,11 @@ if MYPY:
 _OWN_PINS = tuple(map(os.path.basename, (locations.APT_PIN_FILE, locations.APT_WAITING_PIN_FILE)))
 
 
-def drop_forbidden(database: "Database", install: "dict[str, str]", lists: str) -> None:
-    """Take out of the narrowed `lists` each planned version that the pins forbid there and allow elsewhere."""
+def drop_forbidden(database: "Database", install: "dict[str, str]", sources: "list[str]", lists: str) -> None:
+    """Take out of the narrowed `lists` each planned version that the pins forbid there and allow elsewhere.
+
+    `sources` are apt's options for other sources than the machine's.
+    """
     offers = {}  # type: dict[str, dict[str, dpkg.Stanza]]  # by package, then by list
     for path in glob.glob(glob.escape(lists) + "/*Packages"):
         for stanza in dpkg.stanzas(disk.read_text(path)):
@@ -38,14 +41,14 @@ def drop_forbidden(database: "Database", install: "dict[str, str]", lists: str) 
             for path, stanza in by_list.items():
                 contested.setdefault(path, {})[name] = stanza
 
-    allowed = {path: _allowed_in(database, path, stanzas) for path, stanzas in contested.items()}
+    allowed = {path: _allowed_in(database, sources, path, stanzas) for path, stanzas in contested.items()}
     allowed_anywhere = {name for names in allowed.values() for name in names}
     for path, stanzas in contested.items():
         unwanted = {stanzas[name].text for name in (stanzas.keys() & allowed_anywhere) - allowed[path]}
         _write(path, [stanza for stanza in dpkg.stanzas(disk.read_text(path)) if stanza.text not in unwanted])
 
 
-def _allowed_in(database: "Database", path: str, stanzas: "dict[str, dpkg.Stanza]") -> "set[str]":
+def _allowed_in(database: "Database", sources: "list[str]", path: str, stanzas: "dict[str, dpkg.Stanza]") -> "set[str]":
     """Return those of a list's packages that are candidates when apt knows nothing else."""
     with tempfile.TemporaryDirectory(prefix="stackfix-") as scratch:
         lists, pins = scratch + "/lists", scratch + "/pins"
@@ -63,7 +66,8 @@ def _allowed_in(database: "Database", path: str, stanzas: "dict[str, dpkg.Stanza
             "APT::Default-Release=",  # apt refuses one that no list offers
         )
         # Pins that apt cannot read forbid nothing, and must not stop a repair.
-        said = database.shell.attempt(["apt-cache", "policy"] + sorted(stanzas) + as_options(settings), log=False)[1]
+        command = ["apt-cache", "policy"] + sorted(stanzas) + sources + as_options(settings)
+        said = database.shell.attempt(command, log=False)[1]
     candidates = re.findall(r"(?m)^(\S+):\n  Installed: .*\n  Candidate: (?!\(none\))", said)
     return set(map(database.plain_name, candidates))
 

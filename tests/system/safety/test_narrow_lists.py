@@ -11,7 +11,7 @@ from tests.standins import ubuntu
 from tests.standins.package import Package
 from tests.standins.repository import Repository
 from tests.standins.system import NOBLE
-from tests.system.safety.scene import awkward_machine, finishes, monitor, saved, upgrade_plan
+from tests.system.safety.scene import awkward_machine, finishes, monitor, plan_of, saved, upgrade_plan
 from tests.system.safety.test_failures import SITE, offer, refused
 
 LIST = "/etc/apt/sources.list.d/site.list"
@@ -80,6 +80,16 @@ def test_a_forbidden_source_does_not_supply_a_version_that_another_has_too(boot,
     finishes(machine, "apply", "--yes", "--driver", "580")
     assert machine.packages()[utils.name] == utils.version and not machine.exists("/usr/share/rival")
     assert "Inst " not in machine.apt("--simulate", "dist-upgrade").stdout
+
+
+@pytest.mark.slow
+def test_nor_does_it_where_the_plan_fetches_lists_of_its_own(machine):
+    rebuilt = monitor("1:2.0", files={"/usr/share/rival": "x" * 5000})
+    machine.add_repositories(Repository("a-rival", "a-rival", "Rival", "Rival", {"": [rebuilt]}))
+    machine.write("/etc/apt/preferences.d/rival", "Package: *\nPin: release o=Rival\nPin-Priority: -1\n")
+    download, *rest = upgrade_plan().steps
+    finishes(machine, *saved(machine, plan_of(replace(download, refresh=True), *rest)))
+    assert machine.packages()["monitor"] == "1:2.0" and not machine.exists("/usr/share/rival")
 
 
 @pytest.mark.slow
