@@ -40,7 +40,7 @@ for _ in range(rounds):
         assert result.stdout and b"Traceback" not in result.stderr or "pass" in command, (command, result.stderr)
 print(json.dumps(times))
 """
-options = argparse.Namespace(rounds=11, apply_rounds=3, cpu=False)
+options = argparse.Namespace(rounds=21, apply_rounds=5, cpu=False)
 
 
 def timed(machine, commands, rounds, user, env=None):

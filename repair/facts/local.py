@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from repair.facts.prefetch import prefetch, reap
 from repair.model.errors import StackfixError
 
 if TYPE_CHECKING:
@@ -21,7 +22,6 @@ def begin_snapshot() -> Callable[[], Snapshot]:
             "unsupported-system", "stackfix reads only Linux machines. Here, use --snapshot or --example."
         )
     from repair.facts.cache import own_cache
-    from repair.facts.prefetch import prefetch
     from repair.host import probe
 
     finish = probe.begin_snapshot(own_cache().cached, prefetch)
@@ -31,7 +31,9 @@ def begin_snapshot() -> Callable[[], Snapshot]:
 
 
 def local_snapshot() -> Snapshot:
-    return begin_snapshot()()
+    snapshot = begin_snapshot()()
+    reap()
+    return snapshot
 
 
 def local_facts(
@@ -66,7 +68,6 @@ def _test_gpus() -> dict[str, Any]:
 
 def begin_gpu_health() -> Callable[[], dict[str, Any]]:
     """Start reading the GPUs' health in the background. Return a function that waits for the reading."""
-    from repair.facts.prefetch import prefetch
     from repair.host.gputest.health import read_health
 
     return cache(prefetch(read_health))

@@ -13,7 +13,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_NICENESS = 5  # a third of the usual share
+_NICENESS = 10  # a tenth of the usual share
+_PROCESSES = 4  # the probe's three parts, and their parent
+_ending: list[int] = []
 
 
 def prefetch(work: Callable[[], Any], gives_way: bool = False) -> Callable[[], Any]:
@@ -34,7 +36,7 @@ def prefetch(work: Callable[[], Any], gives_way: bool = False) -> Callable[[], A
     if not child:
         try:
             gc.disable()  # it would touch, and so copy, the memory that the two processes share
-            if gives_way:
+            if gives_way and _competes_only_with_its_siblings():
                 os.nice(_NICENESS)
             os.close(read_end)
             with open(write_end, "wb") as pipe:
@@ -46,11 +48,22 @@ def prefetch(work: Callable[[], Any], gives_way: bool = False) -> Callable[[], A
     def result() -> Any:
         with open(read_end, "rb") as pipe:
             data = pipe.read()
-        with suppress(ChildProcessError):  # where SIGCHLD is ignored
-            os.waitpid(child, 0)
+        _ending.append(child)
         try:
             return marshal.loads(data)
         except (EOFError, ValueError):
             return work()
 
     return result
+
+
+def reap() -> None:
+    """Wait for the end of the children that have answered. The kernel takes a while to free their memory."""
+    while _ending:
+        with suppress(ChildProcessError):  # where SIGCHLD is ignored
+            os.waitpid(_ending.pop(), 0)
+
+
+def _competes_only_with_its_siblings() -> bool:
+    """Say whether cores are short, and otherwise idle. Beside busy jobs, a child that gave way could time out."""
+    return os.getloadavg()[0] < (os.cpu_count() or 1) < _PROCESSES

@@ -112,7 +112,8 @@ class PlanCache:
         from repair.assess.assessment import assess
         from repair.backends import simulator
 
-        with simulator.shared(self._simulations, facts.simulate):
+        # A lone machine has no other to share a simulation with.
+        with nullcontext() if self._is_local else simulator.shared(self._simulations, facts.simulate):
             return assess(facts.snapshot)
 
     def plan(self, facts: HostFacts, requested: DesiredState) -> Plan:

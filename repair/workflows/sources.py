@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from repair.facts import local
+from repair.facts.prefetch import reap
 from repair.model.errors import StackfixError
 
 if TYPE_CHECKING:
@@ -60,6 +61,7 @@ class LocalSource(Source):
         snapshot = finish_snapshot()
         health = local.begin_gpu_health() if gpu_health or gpu_test else None  # only now, as it may load a module
         yield local.local_facts(snapshot, gpu_test, health, journal)
+        reap()
 
     def close_rebooted(self, reports: Sequence[Report]) -> PostReboot | None:
         (report,) = reports

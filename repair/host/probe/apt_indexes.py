@@ -107,8 +107,11 @@ class _Index:
 
 def read(
     reader: Reader, status: str, codenames: "frozenset[str]", options: "tuple[str, ...]" = (), lists: str = LISTS
-) -> None:
-    """Record the reachable part of each package list. `options` and `lists` point apt at private sources and lists."""
+) -> object:
+    """Record the reachable part of each package list, and return what holds the whole lists in memory.
+
+    `options` and `lists` point apt at private sources and lists.
+    """
     command = ["apt-get", "--print-uris"] + list(options) + ["update"]
     list_sources = reader.begin("apt-sources", command, keep=apt_files.errors)
     # While apt answers. A list that none of the sources has any more is rare, since each update deletes those.
@@ -134,6 +137,7 @@ def read(
             reader.unreadable["the list of " + _address(name, codenames)] = error.strerror or str(error)
     _keep_reachable([index for _, index in opened], status)
     reader.indexes = [_described(reader, path, index, codenames) for path, index in opened]
+    return opened
 
 
 def _keep_reachable(indexes: "list[_Index]", status: str) -> None:

@@ -28,6 +28,8 @@ _PACKAGE_INPUTS = (
     "/lib/modules",
     "/usr/bin/apt-get",
 )
+# Freeing the lists would hold up the answer of a process that is about to exit anyway.
+_unfreed = []  # type: list[object]
 
 
 def read(reader: Reader, cache: "Cache") -> None:
@@ -40,7 +42,7 @@ def read(reader: Reader, cache: "Cache") -> None:
 def _read_packages(reader: Reader, codenames: "frozenset[str]") -> None:
     reader.read(EXTENDED_STATES, keep=MARKS)
     record_settings = reader.begin("apt-config", ["apt-config", "dump"], keep=SETTINGS)
-    apt_indexes.read(reader, read_database(reader), codenames)
+    _unfreed[:] = [apt_indexes.read(reader, read_database(reader), codenames)]
     record_settings()
 
 

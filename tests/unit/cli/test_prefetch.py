@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from repair.facts.prefetch import prefetch
+from repair.facts.prefetch import prefetch, reap
 from repair.host import probe
 from repair.host.probe import caching
 
@@ -17,6 +17,7 @@ def alone(monkeypatch):
 def test_the_work_is_done_in_a_child_that_is_gone_afterwards(alone):
     child, text = prefetch(lambda: (os.getpid(), "é" * 1_000_000))()
     assert child != os.getpid() and text == "é" * 1_000_000
+    reap()
     assert not os.path.exists(f"/proc/{child}")
 
 
@@ -51,7 +52,10 @@ def test_the_snapshot_is_the_same_either_way(alone):
         assert shared[part].keys() == plain[part].keys()
 
 
-def test_only_the_child_gives_way(alone):
+@pytest.mark.parametrize(("cores", "load", "step"), [(2, 0.5, 10), (2, 2.0, 0), (4, 0.0, 0), (64, 64.0, 0)])
+def test_only_a_child_gives_way_and_only_on_a_small_idle_machine(alone, monkeypatch, cores, load, step):
+    monkeypatch.setattr(os, "cpu_count", lambda: cores)
+    monkeypatch.setattr(os, "getloadavg", lambda: (load, 0, 0))
     before = os.nice(0)
-    assert prefetch(lambda: os.nice(0), gives_way=True)() == min(19, before + 5)
+    assert prefetch(lambda: os.nice(0), gives_way=True)() == min(19, before + step)
     assert prefetch(lambda: os.nice(0))() == os.nice(0) == before
