@@ -13,7 +13,7 @@ _PINNED_FOR = lazy_re.compile(r"(?m)^# Format 2, for ([\w.-]{1,60})\.$")
 
 
 def read(reader: Reader) -> None:
-    """Record them. The reader must have the distribution's name already."""
+    """Record apt's settings. The reader must have the distribution's name already."""
     codenames = addresses.codenames(system.os_release(reader))
     reader.read_editable("/etc/apt/preferences", "/etc/apt/preferences.d/*", keep=apt_files.preferences)
     sources = []

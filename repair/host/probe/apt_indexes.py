@@ -80,9 +80,13 @@ class _Index:
             latest[name] = match.end()
 
     def offsets(self, name: bytes, with_providers: bool) -> "list[int]":
-        """Return a place inside the stanza of each version of a package."""
-        found = self._earlier.get(name, []) + [self._latest[name]] if name in self._latest else []
-        return found + self._providers[name] if with_providers and name in self._providers else found
+        """Return a place inside the stanza of each version of a package, and perhaps of each that provides it."""
+        found = []  # type: list[int]
+        if name in self._latest:
+            found = self._earlier.get(name, []) + [self._latest[name]]
+        if with_providers and name in self._providers:
+            found += self._providers[name]
+        return found
 
     def likely_names(self) -> "Iterator[bytes]":
         """Yield the names that may be of the stack, of a kernel or of a tool."""
