@@ -41,7 +41,8 @@ def fixed_play(name: str) -> dict[str, str]:
 def asking_program(question: Mapping[str, Any]) -> str:
     """Return a Python program that prints a host's reply to the question, and needs nothing installed there."""
     launch = (ROOT / "repair/host/launch.py").read_text(encoding="utf-8")
-    return f"{launch}\nrun_question(json.loads({json.dumps(question)!r}), {asking_sources()!r})\n"
+    # As ASCII: before 3.10, Python reads a long line in blocks, and refuses a character that lies across two.
+    return f"{launch}\nrun_question(json.loads({json.dumps(question)!a}), {asking_sources()!a})\n"
 
 
 @cache

@@ -2,6 +2,10 @@
 
 import json
 
+import pytest
+
+from repair.deploy import bundle
+from repair.lab.remote_query import unpack
 from tests.bed.environment import CHECKOUT_INSIDE
 from tests.bed.lab_images import python
 from tests.bed.machine import inside
@@ -29,3 +33,17 @@ def test_every_host_module_imports_and_the_probe_reads_the_same(boot):
     assert (version <= [3, 6], foreign) == (True, [])
     assert by_old | {"taken": ""} == by_new | {"taken": ""}
     assert any("Package: nvidia-361\n" in index["packages"] for index in by_old["indexes"])
+
+
+@pytest.mark.parametrize("start", ["- < question.py", "question.py"])
+def test_a_question_is_answered_whatever_characters_the_sources_hold(boot, monkeypatch, start):
+    # Wherever Python's buffers end in so long a run of three bytes, some end within a character.
+    sources = {**bundle.asking_sources(), "repair/__init__.py": f"# {'…' * 10000}"}
+    monkeypatch.setattr(bundle, "asking_sources", lambda: sources)
+    old = inside(python("3.4", "3.5", "3.6"))
+    reply = boot(founding_machine()).run(
+        f"cd /tmp; cat > question.py; LD_LIBRARY_PATH={old}/lib {old}/bin/python3 -I -S {start}",
+        user="guest",
+        input=bundle.asking_program({"journal": True}),
+    )
+    assert unpack(json.loads(reply.stdout)["answer"])["journal"] == {}

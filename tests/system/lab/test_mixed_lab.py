@@ -61,5 +61,5 @@ def test_a_mixed_lab_is_planned_applied_and_verified_and_a_second_run_changes_no
 
     verified = lab.stackfix("verify", *DESIRED_STATES)
     assert verified.returncode == 3, verified
-    assert verified.stdout.startswith("6 hosts: 1 not read, 5 healthy.\n")
+    assert verified.stdout.startswith("6 hosts: 1 not read, 5 healthy.\n"), verified
     assert verified.stderr == ""

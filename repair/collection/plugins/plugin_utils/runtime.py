@@ -104,7 +104,7 @@ class RuntimeAction(ActionBase):  # type: ignore[misc]
         """Send the runtime with a request, and return its answer. Raise Failed if that is a failure."""
         files = {f"repair/host/{path.relative_to(HOST)}": path.read_text("utf-8") for path in HOST.rglob("*.py")}
         message = json.dumps({"request": request, "files": {"repair/__init__.py": "", **files}})
-        program = f"{files['repair/host/launch.py']}\nrun_sent({message!r})\n"
+        program = f"{files['repair/host/launch.py']}\nrun_sent({message!a})\n"
         if self._is_pipelining_enabled("new"):
             return _answer_in(self._start(["-", _marker()], program.encode()))
         try:
