@@ -12,7 +12,9 @@ _LONG_DIRECTORY = lazy_re.compile(r"(?<=/)[A-Za-z0-9]{16,}(?![\w.-])")
 _SECRET_SETTING = lazy_re.compile(r"(?im)^([ \t]*(?:proxy_)?(?:password|username)[ \t]*=).*$")
 _FILE = r"""[^/\s'"]+\.(?:deb|rpm|xml)|(?:In)?Release|Packages[.a-z0-9]*"""
 _ADDRESS_PARTS = lazy_re.compile(r"""(://[^/\s]+/)([^\s'"]*?)(""" + _FILE + r"""|)(?=[\s'"]|$)""")
-_LIST_NAME = lazy_re.compile(r"(/var/lib/apt/lists/(?:partial/)?[^_/\s]+_)\S+_")
+# apt names a list after its address. The copies of a run, and a site's own directory, may lie anywhere.
+_LIST_KINDS = "InRelease|Release|Packages|Sources|Translation-|Contents-|Components-|Commands-|icons-"
+_LIST_NAME = lazy_re.compile(r"(/[^_/\s]*_)[^/\s]+_(?=" + _LIST_KINDS + ")")
 _EXCERPT = "\n# an excerpt of "
 _OF_THE_WHOLE = lazy_re.compile(_EXCERPT + r"([0-9a-f]{64})\Z")
 

@@ -104,6 +104,10 @@ def test_credentials_are_cut_and_the_lines_stay(address, left):
         ("The repository 'https://h/t0k noble Release' is", "The repository 'https://h/.../ noble Release' is"),
         ("for https://h:8/tok/repodata/repomd.xml (IP: 1)", "for https://h:8/.../repomd.xml (IP: 1)"),
         ("/var/lib/apt/lists/partial/h_tok_dists_a_InRelease -", "/var/lib/apt/lists/partial/h_..._InRelease -"),
+        ("MergeList /tmp/stackfix-a_b/lists/h_tok_._Packages", "MergeList /tmp/stackfix-a_b/lists/h_..._Packages"),
+        ("/srv/apt/h_tok_dists_a_main_i18n_Translation-en.xz", "/srv/apt/h_..._Translation-en.xz"),
+        ("/var/lib/apt/lists/h_tok_Packages.diff_Index", "/var/lib/apt/lists/h_..._Packages.diff_Index"),
+        ("/var/cache/apt/archives/x_1_amd64.deb", "/var/cache/apt/archives/x_1_amd64.deb"),
     ],
 )  # fmt: skip
 def test_a_log_names_the_host_and_the_file_but_no_folder(line, logged):
