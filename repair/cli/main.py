@@ -59,7 +59,7 @@ COMMANDS = {
 # Reading the package indexes makes many small objects and hardly any cycles.
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _CHANGING = ("apply", "rollback", "unpin")
-EXIT_INTERRUPTED = 130
+EXIT_BY_SIGNAL = 128
 EXIT_BROKEN_PIPE = 141
 
 
@@ -212,10 +212,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     surroundings.prepare()
     arguments = list(sys.argv[1:] if argv is None else argv)
+    interruption = surroundings.Interruption()
     try:
-        exit_code = _run_and_report(arguments)
+        with interruption:
+            exit_code = _run_and_report(arguments)
     except KeyboardInterrupt:
-        return EXIT_INTERRUPTED
+        return EXIT_BY_SIGNAL + interruption.signal
     error = surroundings.output_error()
     if error is None:
         return exit_code

@@ -9,6 +9,7 @@ import select
 import shlex
 import signal
 import sys
+import time
 
 from repair.host.scratch import choose_tmpdir
 from repair.model import program
@@ -24,6 +25,7 @@ _PATH_ARGUMENTS = (
     "binary", "env", "file", "html", "inventory", "output", "plan", "private_key", "prometheus", "snapshot",
     "vault_password_file",
 )  # fmt: skip
+_CLEANING_SECONDS = 2
 
 
 class _Output(io.FileIO):
@@ -63,6 +65,30 @@ def prepare() -> None:
     path = os.environ.get("PATH", "").split(os.pathsep)
     if "/usr/bin" not in path:  # where apt, dnf, sudo and ssh are
         os.environ["PATH"] = os.pathsep.join(filter(None, [*path, os.defpath]))
+
+
+class Interruption:
+    """Within this block SIGTERM and SIGHUP end the work as Ctrl-C does, so that it cleans up after itself."""
+
+    def __init__(self) -> None:
+        self.signal = int(signal.SIGINT)
+        self._quiet_until = 0.0
+        # One that is ignored, as under nohup, stays so.
+        self._caught = [one for one in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(one) == signal.SIG_DFL]
+
+    def __enter__(self) -> None:
+        for number in self._caught:
+            signal.signal(number, self._interrupt)
+
+    def __exit__(self, *_: object) -> None:
+        for number in self._caught:
+            signal.signal(number, signal.SIG_DFL)
+
+    def _interrupt(self, number: int, frame: object) -> None:
+        # `timeout` and a closing terminal each send two, and the second would break off the cleaning.
+        if time.monotonic() > self._quiet_until:
+            self.signal, self._quiet_until = number, time.monotonic() + _CLEANING_SECONDS
+            raise KeyboardInterrupt
 
 
 def output_error() -> OSError | None:

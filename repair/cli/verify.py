@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import os
-import signal
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -111,14 +110,12 @@ def _recorded(args: argparse.Namespace) -> Iterator[list[Report]]:
 
     started = time.monotonic()
     failure = StackfixError("interrupted", "")
-    on_term = signal.signal(signal.SIGTERM, signal.default_int_handler)  # as systemd and `timeout` end a run
     try:
         yield reports
     except Exception as error:
         failure = error if isinstance(error, StackfixError) else StackfixError("probe-failed", "")
         raise
     finally:
-        signal.signal(signal.SIGTERM, on_term)
         write_metrics(reports or [_unread(args, failure)], time.monotonic() - started, args.prometheus)
 
 

@@ -70,7 +70,7 @@ def test_a_lab_run_that_is_stopped_ends_ansible_and_replaces_the_last_result():
         run = lab.start("verify", "--prometheus", "lab.prom")
         lab.hosts["hung"].run("until [ -e /tmp/reached ]; do sleep 0.1; done", timeout=120)
         lab.run("kill", run.pid)
-        assert run.wait(60).returncode == 130
+        assert run.wait(60).returncode == 143
         assert re.findall("(?m)^stackfix_state.*", lab.run("cat lab.prom").stdout) == ['stackfix_state{host=""} 3.0']
         lab.run("while pgrep -f '[a]nsible-playbook'; do sleep 0.1; done", timeout=30)
         assert lab.run("find /tmp -name 'stackfix-*'").stdout == ""

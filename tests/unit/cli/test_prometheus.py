@@ -71,7 +71,7 @@ def test_a_run_that_fails_as_a_whole_replaces_the_last_result(stackfix, file):
     assert series(file.read_text(), "read_error") == {("bad-inventory", ""): 1}
 
 
-@pytest.mark.parametrize(("is_stopped", "exit_code", "code"), [(False, 3, "timed-out"), (True, 130, "interrupted")])
+@pytest.mark.parametrize(("is_stopped", "exit_code", "code"), [(False, 3, "timed-out"), (True, 143, "interrupted")])
 def test_a_run_that_never_ends_replaces_the_last_result(stackfix, monkeypatch, file, is_stopped, exit_code, code):
     def hang():
         if is_stopped:

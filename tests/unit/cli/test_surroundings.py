@@ -76,3 +76,16 @@ def test_only_the_config_file_that_ansible_reads_counts(tmp_path, monkeypatch):
     assert settings.is_on(*asks)
     monkeypatch.setenv(asks[0], "False")
     assert not settings.is_on(*asks)
+
+
+@pytest.mark.parametrize(("prefix", "name", "status"), [("", "TERM", 143), ("", "HUP", 129), ("nohup", "HUP", 0)])
+def test_a_plan_that_a_signal_ends_leaves_no_files(tmp_path, prefix, name, status):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "tmp").mkdir()
+    # Twice, as `timeout` does it, and while a simulation's directory is there.
+    script = f'#!/bin/sh\nkill -{name} $PPID; kill -{name} $PPID\nexec /usr/bin/apt-get "$@"\n'
+    (tmp_path / "bin/apt-get").write_text(script)
+    (tmp_path / "bin/apt-get").chmod(0o755)
+    settings = f"TMPDIR={tmp_path}/tmp XDG_CACHE_HOME={tmp_path} PATH={tmp_path}/bin:$PATH"
+    result = shell(f"{settings} env --default-signal {prefix} {STACKFIX} plan --example", tmp_path)
+    assert (result.returncode, result.stderr, os.listdir(tmp_path / "tmp")) == (status, "", [])
