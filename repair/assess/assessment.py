@@ -12,7 +12,6 @@ from repair.assess.upgrade_risk import upgrade_risks
 from repair.backends.base import Backend, CannotSimulate, Unsolvable
 from repair.backends.registry import backend_for
 from repair.checks import suite
-from repair.checks.driver_set import main_libcuda
 from repair.knowledge import components, gpus
 from repair.machine.kernels import read_other_modules
 from repair.machine.packages import Packages
@@ -64,7 +63,7 @@ def _with_backend_findings(assessment: Assessment, backend: Backend) -> Assessme
     try:
         can_simulate_upgrade = packages.stack and not (packages.interrupted or packages.unmet)
         if can_simulate_upgrade:
-            if machine.owns_driver and main_libcuda(machine):
+            if kept_back.followed_driver(machine):
                 backend.driver_candidates(machine)  # needed below, and apt is still at work
             risks, upgraded = upgrade_risks(machine, backend)
             findings += risks

@@ -13,6 +13,7 @@ from repair.host.locations import UNATTENDED_KERNEL_FILE
 from repair.knowledge import lifecycle
 from repair.machine.kernels import newest, release_order
 from repair.machine.model import Machine
+from repair.machine.packages import Package
 from repair.model.codes import Code
 from repair.model.findings import Finding, Subject
 from repair.model.remedy import Remedy, stackfix
@@ -28,23 +29,30 @@ def findings(machine: Machine, upgraded: Machine | None, backend: Backend) -> It
         yield _outdated_pins(machine)
     if machine.wants_containers and machine.packages.pinned:
         yield from _container_toolkit_kept_back(machine, upgraded or machine, backend)
-    main = main_libcuda(machine)
-    if main is None or not machine.owns_driver or machine.system.dgx:
+    followed = followed_driver(machine)
+    if followed is None:
         return
-    package, classification = main
-    if classification.version is None:
-        return
+    package, version = followed
 
     available = backend.driver_candidates(machine)
     suitable = [candidate for candidate in available if not driver_fit.why_unsuitable(machine, candidate)]
     targets = updates.targets(machine, suitable)
     if machine.packages.pinned and upgraded:
         yield from _kernel_kept_back(machine, upgraded, backend, targets)
-    yield from _driver_updates(machine, classification.version, targets)
+    yield from _driver_updates(machine, version, targets)
     if is_left_over(machine) and targets:
         message = f"Driver {package.version} is left from an earlier release of the distribution, and gets no updates. "
         message += f"{machine.system.name} has {targets[0].version}."
         yield Finding(Code.DRIVER_LEFT_OVER, "warning", message, remedy=_TAKE_IT, live=True)
+
+
+def followed_driver(machine: Machine) -> tuple[Package, Version] | None:
+    """Return the libcuda whose updates are stackfix's to report, and its release."""
+    main = main_libcuda(machine)
+    if main is None or not machine.owns_driver or machine.system.dgx:
+        return None
+    package, classification = main
+    return None if classification.version is None else (package, classification.version)
 
 
 def _outdated_pins(machine: Machine) -> Finding:

@@ -38,6 +38,10 @@ class Sources:
         self.files = files
         self.compiled = {}  # type: dict[str, CodeType]
 
+    def activate(self) -> None:
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        sys.meta_path.insert(0, self)
+
     def find_spec(self, name: str, path: object = None, target: object = None) -> "Any":
         stem = name.replace(".", "/")
         loader = self  # type: Any
@@ -59,12 +63,11 @@ class Sources:
 
 def run_sent(message: str) -> None:
     """Answer the `request` of a JSON message that also holds the runtime's `files`."""
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     sent = json.loads(message)
     if "question" in sent["request"]:
         run_question(sent["request"]["question"], sent["files"])
     sources = Sources(sent["files"])
-    sys.meta_path.insert(0, sources)
+    sources.activate()
     result = _answer(sent["request"])
     if result.get("run"):
         _keep(sources, KEPT + result["run"])
@@ -73,20 +76,18 @@ def run_sent(message: str) -> None:
 
 def run_kept(directory: str, request: str) -> None:
     """Answer a JSON request from the files that are kept in `directory`."""
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     with open(directory + "/" + _FILES, "rb") as file:
         sources = Sources(marshal.loads(file.read()))
     with contextlib.suppress(FileNotFoundError), open(directory + "/" + _COMPILED, "rb") as file:
         sources.compiled = marshal.loads(file.read())
-    sys.meta_path.insert(0, sources)
+    sources.activate()
     _exit_with(_answer(json.loads(request)))
 
 
 def run_question(question: "Message", files: "dict[str, str]") -> None:
     """Reply to a question, and exit. Compiling takes as long as the probe, so the login user's cache keeps the code."""
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     sources = Sources(files)
-    sys.meta_path.insert(0, sources)
+    sources.activate()
     cache = importlib.import_module("repair.host.cache").Cache("\0".join(map("\0".join, sorted(files.items()))))
     earlier = cache.read("runtime", "") or {}
     sources.compiled.update(earlier)

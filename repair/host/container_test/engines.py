@@ -1,5 +1,6 @@
 """How each engine runs a container from a directory, and removes every trace of it."""
 
+import abc
 import contextlib
 import os
 import re
@@ -10,7 +11,7 @@ from .running import CannotRun, run
 
 MYPY = False
 if MYPY:
-    from typing import Callable, Iterator
+    from typing import Callable, ContextManager, Iterator
 
     from .filesystem import Container
 
@@ -43,23 +44,23 @@ def _add_name(names: "list[str]", scratch: str) -> str:
     return names[-1]
 
 
-class Engine:
+class Engine(abc.ABC):
     name = ""
     program = ""
 
     def is_installed(self) -> bool:
         return _is_on_path(self.program)
 
-    def require_usable(self) -> None:
+    def require_usable(self) -> None:  # noqa: B027 (most engines need nothing)
         """Raise CannotRun if this process cannot, or should not, start a container."""
 
+    @abc.abstractmethod
     def gpu_options(self) -> "list[str]":
         """Return the options with which its users ask for the GPUs."""
-        raise NotImplementedError
 
-    @contextlib.contextmanager
-    def session(self, container: "Container", scratch: str, timeout: float) -> "Iterator[CommandFor]":
-        raise NotImplementedError
+    @abc.abstractmethod
+    def session(self, container: "Container", scratch: str, timeout: float) -> "ContextManager[CommandFor]":
+        """Prepare the container for the block, and remove every trace of it afterwards."""
 
 
 class Docker(Engine):

@@ -10,6 +10,7 @@ import json
 import re
 import secrets
 import shlex
+from abc import abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -52,9 +53,9 @@ def failure(code: str, message: str) -> Failed:
 class RuntimeAction(ActionBase):  # type: ignore[misc]
     """The base of the collection's action plugins."""
 
+    @abstractmethod
     def act(self) -> Message:
         """Do the task, and return its result."""
-        raise NotImplementedError
 
     def run(self, tmp: None = None, task_vars: Any = None) -> Message:
         super().run(tmp, task_vars)
