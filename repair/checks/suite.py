@@ -84,6 +84,8 @@ def not_run(machine: Machine) -> tuple[NotRun, ...]:
     skipped = []
     if not machine.packages.known:
         skipped.append(NotRun("packages", f"stackfix cannot read the package database of {machine.system.name}"))
+    for setting in machine.packages.moved_settings:
+        skipped.append(NotRun(f"apt's {setting}", "it leads to an unusual place, which stackfix does not read"))
     if machine.system.platform in ("wsl", "container") and not machine.gpus:
         skipped.append(NotRun("GPU support", "the GPUs' PCI ids cannot be seen from here"))
     if machine.system.driver_manager:

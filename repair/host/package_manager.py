@@ -30,6 +30,7 @@ class Transaction:
     def __init__(self, install: "dict[str, str]", remove: "list[str]") -> None:
         self.install = install
         self.remove = remove
+        self.download_bytes = {}  # type: dict[str, int]  # of `install`, which tells apart builds of one version
         self.reinstall = set()  # type: set[str]
         self.answers = []  # type: list[str]
         self.saved_in = ""  # a directory that `save` filled, to install from in place of the repositories

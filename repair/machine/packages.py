@@ -73,6 +73,8 @@ class Packages:
     failed: tuple[str, ...] = ()
     """Packages outside the stack that are unconfigured or half installed because their own scripts fail."""
     locked_by: str = ""
+    moved_settings: tuple[str, ...] = ()
+    """The settings by which apt has its database, sources or pins in a place where stackfix does not look."""
     unmet: tuple[str, ...] = ()
     """Dependencies of installed stack packages that nothing satisfies, one sentence each."""
     has_desktop: bool = False

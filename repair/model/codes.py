@@ -98,6 +98,7 @@ class Code(str, Enum):
     OTHER_MODULES = "other-modules"
     GPUS_IRRECONCILABLE = "gpus-irreconcilable"
     UNSUPPORTED_DISTRIBUTION = "unsupported-distribution"
+    APT_FILES_MOVED = "apt-files-moved"
     NEEDS_MACHINE = "needs-machine"
     KEY_UNAVAILABLE = "key-unavailable"
     WRONG_KEY = "wrong-key"

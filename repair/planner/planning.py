@@ -78,6 +78,7 @@ def _plan_snapshot(snapshot: Snapshot, asked: DesiredState) -> tuple[Plan, Sourc
         sources = backend.sources(machine)
         try:
             preconditions.require_plannable(machine, asked)
+            preconditions.require_usual_places(machine)
             return _with_steps(plan, assessment, backend, asked), sources
         except ResolutionError as error:
             return replace(plan, blocked=Blocked.by(error)), sources

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from repair.backends.registry import SUPPORTED
+from repair.host.apt.places import FIXED
 from repair.machine.model import Machine
 from repair.machine.system import READ_ONLY_ROOT
 from repair.model.codes import Code
@@ -24,6 +25,17 @@ def unsupported(machine: Machine) -> ResolutionError:
     message = f"There is no plan for {machine.system.name}: stackfix changes packages only on {SUPPORTED}."
     hint = Remedy("The findings still hold; fix them with its own package manager.")
     return ResolutionError(Code.UNSUPPORTED_DISTRIBUTION, message, hint)
+
+
+def require_usual_places(machine: Machine) -> None:
+    """Raise ResolutionError if apt would not read the pins that a plan writes, or reads files that no plan has seen."""
+    if moved := machine.packages.moved_settings:
+        places = " and ".join(f"{setting} is not {FIXED[setting]}" for setting in moved)
+        message = f"stackfix reads and writes apt's files only in their usual places, and here {places}."
+        remedy = Remedy(
+            "Undo that in /etc/apt/apt.conf or /etc/apt/apt.conf.d, or make the usual place a link to yours."
+        )
+        raise ResolutionError(Code.APT_FILES_MOVED, message, remedy)
 
 
 def require_plannable(machine: Machine, desired: DesiredState) -> None:

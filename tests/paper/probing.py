@@ -40,7 +40,6 @@ def snapshot_of(machine):
             (caching, "Reader", partial(_Reader, disk)),
             (reader, "start", lambda argv, seconds=0: partial(answer, argv)),
             (apt_indexes, "trimmed", _trimmed),
-            (apt_indexes, "read", partial(apt_indexes.read, lists=str(machine.apt.lists))),
         ):
             patches.enter_context(mock.patch.object(module, name, value))
         taken = probe.take_snapshot()
@@ -116,6 +115,7 @@ def _answer(machine, disk, argv, seconds=None):
     elif program == "apt-config":
         output = f'APT::Architecture "{machine.arch}";\nAPT::Install-Recommends "1";\nAPT::Architectures "";\n'
         output += "".join(f'APT::Architectures:: "{arch}";\n' for arch in machine.architectures)
+        output += f'Dir::State::lists "{machine.apt.lists}";\n'
     elif program == "apt-get":
         output = "".join(f"'copy:{name.replace('_', '/')}' {name} 0\n" for name in machine.apt.indexes)
     elif argv[1:] == ["--version"]:

@@ -45,7 +45,7 @@ class AptBackend(Backend):
     name = "apt"
 
     def __init__(self, snapshot: Snapshot) -> None:
-        self._index = rival_builds.without_forbidden(PackageIndex(snapshot))
+        self._index = rival_builds.without_outranked(PackageIndex(snapshot))
         self._driver_candidates: list[DriverCandidate] | None = None
 
     @cached_property

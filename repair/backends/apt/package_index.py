@@ -13,6 +13,7 @@ from repair.backends.apt.naming import classify, upstream
 from repair.backends.apt.stanzas import Stanza
 from repair.backends.apt.version_order import SortKey, sort_key
 from repair.backends.package_index import BaseIndex
+from repair.host.apt.places import FIXED, MARKS
 from repair.host.locations import APT_PIN_FILE
 from repair.knowledge.components import PackageKind
 from repair.machine.packages import Classification, Package, Packages
@@ -20,7 +21,6 @@ from repair.machine.snapshot import Index, Snapshot
 from repair.versions import Version
 
 STATUS = "/var/lib/dpkg/status"
-MARKS = "/var/lib/apt/extended_states"
 _DESKTOPS = ("xserver-xorg-core", "xwayland", "gdm3", "sddm", "lightdm", "gnome-shell", "kwin-wayland", "cosmic-comp")
 _NEEDS_UNPACKING = re.compile("half-installed|reinstreq")
 _SETUP_LINE = re.compile(r"(?m)^([^\s:]+):(\S+) (user|unit|edited|deleted) ([\w@./+-]{1,200})$", re.ASCII)
@@ -210,7 +210,9 @@ class PackageIndex(BaseIndex[Stanza]):
         if state is not None:
             return self._described(state, now=False)
         packages = self._described(self.installed, now=True)
-        return replace(packages, locked_by=self.snapshot.environment.get("package-lock", ""))
+        environment = self.snapshot.environment
+        moved = tuple(setting for setting in FIXED if setting in environment.get("apt-moved", "").split())
+        return replace(packages, locked_by=environment.get("package-lock", ""), moved_settings=moved)
 
     def _described(self, state: Mapping[str, Stanza], now: bool) -> Packages:
         installed = tuple(self._package(stanza, now) for stanza in state.values())

@@ -1,38 +1,47 @@
-"""A version that two sources offer, of which the administrator's pins forbid one.
+"""A version that two sources offer, and that the administrator's pins rank differently.
 
 apt takes the first source's for NAME=VERSION, and a plan would then pin the driver to that source.
-The host passes over the same builds, in host/apt/rival_builds.py.
+The host keeps to the chosen builds, in host/apt/rival_builds.py.
 """
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from contextlib import closing
 
 from repair.backends.apt import preferences
 from repair.backends.apt.package_index import Offer, PackageIndex
-from repair.backends.apt.sandbox import Sandbox
+from repair.backends.apt.sandbox import Rank, Sandbox
 from repair.backends.base import CannotSimulate
+from repair.host.locations import APT_PIN_FILE
 
 
-def without_forbidden(index: PackageIndex) -> PackageIndex:
-    """Return the index without each version that the pins forbid in one source and allow in another."""
-    if not any(pin.forbids for pin in preferences.admin_pins(index.snapshot.files)):
-        return index
+def without_outranked(index: PackageIndex) -> PackageIndex:
+    """Return the index without each source's build of a version that has a higher priority in another source."""
     contested = set()
     for _, available in index.indexes:
         for stanza in available:
-            if index.versions[stanza.key][stanza.version].origin != stanza.origin:
+            first = index.versions[stanza.key][stanza.version]
+            if first.origin != stanza.origin or first.fields.get("Size") != stanza.fields.get("Size"):
                 contested.add(stanza.key)
     if not contested:
         return index
     try:
         with closing(Sandbox(index)) as sandbox:
-            is_allowed = sandbox.allowed_offers(contested, preferences.of_the_site(index.snapshot.files))
+            ranks = _ranks(sandbox, contested, index.snapshot.files)
     except CannotSimulate:  # the checks do without apt, and a plan will say that it cannot
         return index
-    allowed_anywhere = {(offer.key, offer.version) for offer, allowed in is_allowed.items() if allowed}
-    hidden: set[Offer] = set()
-    for offer, allowed in is_allowed.items():
-        if not allowed and (offer.key, offer.version) in allowed_anywhere:
-            hidden.add(offer)
+    best: dict[tuple[str, str], Rank] = {}
+    for offer, rank in ranks.items():
+        best[offer.key, offer.version] = max(rank, best.get((offer.key, offer.version), rank))
+    hidden = {offer for offer, rank in ranks.items() if rank < best[offer.key, offer.version]}
     return PackageIndex(index.snapshot, hidden) if hidden else index
+
+
+def _ranks(sandbox: Sandbox, keys: set[str], files: Mapping[str, str]) -> dict[Offer, Rank]:
+    """Rank by the administrator's pins. stackfix's break a tie: they may have taken the place of one that decided."""
+    ranks = sandbox.ranks(keys, preferences.of_the_site(files))
+    if APT_PIN_FILE not in files:
+        return ranks
+    pinned = sandbox.ranks(keys, [files[APT_PIN_FILE]])
+    return {offer: rank + pinned.get(offer, ()) for offer, rank in ranks.items()}

@@ -22,6 +22,9 @@ from repair.backends.apt.stanzas import Stanza
 from repair.backends.base import CannotSimulate, Unsolvable
 from repair.terminal import tool_said
 
+Rank = tuple[int, ...]
+"""A version's priority, and then its source's: apt lists builds that look alike as one version."""
+
 SECONDS = 120
 _FIELDS = {
     "Package", "Source", "Version", "Architecture", "Multi-Arch", "Essential", "Important", "Protected", "Priority",
@@ -197,19 +200,15 @@ class Sandbox:
                 found[key, match[1]] = int(match[2])
         return found
 
-    def allowed_offers(self, keys: Iterable[str], preferences: Sequence[str]) -> dict[Offer, bool]:
-        """Say of each version in each index whether the pins allow it from there."""
+    def ranks(self, keys: Iterable[str], preferences: Sequence[str]) -> dict[Offer, Rank]:
+        """Return the rank that the pins give each version in each index."""
         self._prepare({}, preferences, frozenset())
-        found = {}
+        found: dict[Offer, Rank] = {}
         policy = self._run(["apt-cache", "policy", *sorted(set(keys))]).stdout
         for key, table in re.findall(r"(?m)^(\S+):\n((?: .*\n)*)", policy):
             for version, priority, lines in re.findall(r"(?m)^ {5}(\S+) (-?[0-9]+).*\n((?: {6}.*\n)*)", table):
-                sources = re.findall(r"(?m)^ +(-?[0-9]+) \S*/r([0-9]+) ", lines)
-                # apt lists builds that look alike as one version, which has its best source's priority.
-                has_open_source = any(int(rank) >= 0 for rank, _ in sources)
-                for rank, number in sources:
-                    is_shut_out = int(rank) < 0 and has_open_source
-                    found[Offer(int(number), key, version)] = int(priority) >= 0 and not is_shut_out
+                for of_source, number in re.findall(r"(?m)^ +(-?[0-9]+) \S*/r([0-9]+) ", lines):
+                    found[Offer(int(number), key, version)] = int(priority), int(of_source)
         return found
 
     def matching(self, patterns: Iterable[str]) -> set[str]:

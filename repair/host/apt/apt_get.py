@@ -7,7 +7,7 @@ import tempfile
 
 from ..system import disk
 from ..system.failure import Failure
-from . import apt_archive, apt_lists, dpkg, list_files, rival_builds
+from . import apt_archive, apt_lists, dpkg, list_files, places, rival_builds
 from .apt_view import as_options
 from .database import dpkg_options, is_present, left_alone, to_install
 
@@ -109,14 +109,14 @@ def _narrowed_sources(
     database: "Database", transaction: "Transaction", install: "dict[str, str]", scratch: str, keep: bool
 ) -> "list[str]":
     """Return the options under which apt sees the transaction's sources, and in them only what is to be installed."""
-    os.chmod(scratch, 0o711)  # apt fetches a list of mirrors into it, as a user of its own
+    os.chmod(scratch, 0o711)  # apt fetches lists into it, as a user of its own
     if transaction.private_lists:
         view = apt_lists.private_view(database.shell, transaction, scratch, keep)
         sources, lists = view.options(), view.lists
     else:
-        sources, lists = [], apt_lists.configured_directory(database.shell, "Dir::State::Lists")
+        sources, lists = [], places.machines_lists()
     narrowing = list_files.narrow(lists, sorted(install), scratch + "/lists")
-    rival_builds.drop_forbidden(database, install, sources, scratch + "/lists")
+    rival_builds.drop_unplanned(database, transaction, sources, scratch + "/lists")
     return sources + as_options(narrowing)
 
 

@@ -1,8 +1,6 @@
 """A transaction that was planned against other sources, or fresher lists, than the machine has."""
 
 import os
-import re
-import shlex
 import shutil
 
 from ..text import without_url_paths
@@ -23,7 +21,6 @@ def private_view(shell: "Shell", transaction: "Transaction", scratch: str, keep:
     """
     folder, kept = scratch + "/view", transaction.private_lists
     os.mkdir(folder)
-    os.chmod(scratch, 0o755)
     if os.path.isdir(kept):
         return apt_view.View(folder, transaction.source_edits, kept)
     view = apt_view.View(folder, transaction.source_edits)
@@ -37,12 +34,6 @@ def private_view(shell: "Shell", transaction: "Transaction", scratch: str, keep:
         os.rename(kept + ".draft", kept)
         view.lists = kept
     return view
-
-
-def configured_directory(shell: "Shell", setting: str) -> str:
-    """Return the full path that one of apt's Dir settings stands for."""
-    said = shell.run(["apt-config", "shell", "path", setting + "/d"], log=False)
-    return shlex.split(re.findall(r"(?m)^path=(.*)", said)[0])[0]
 
 
 def refresh() -> "list[str]":

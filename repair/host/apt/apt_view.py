@@ -11,6 +11,7 @@ import subprocess
 from .. import proxies
 from ..edits import edited
 from ..text import decode, redact
+from . import places
 
 MYPY = False
 if MYPY:
@@ -18,7 +19,6 @@ if MYPY:
 
     from .. import schema
 
-LISTS = "/var/lib/apt/lists"
 SOURCES = ("/etc/apt/sources.list", "/etc/apt/sources.list.d/*.list", "/etc/apt/sources.list.d/*.sources")
 TRUSTED = "/etc/apt/trusted.gpg.d"
 UPDATE_HOOKS = ("Pre-Invoke", "Post-Invoke", "Post-Invoke-Success", "Post-Invoke-Stats")
@@ -69,7 +69,7 @@ class View:
         """Fetch what is newer than the machine's own lists. Return what went wrong."""
         self._make("lists", 0o755)
         self._make("lists/partial", 0o700)
-        for path in filter(_SEEDS.search, glob.glob(LISTS + "/*")):
+        for path in filter(_SEEDS.search, glob.glob(glob.escape(places.machines_lists()) + "/*")):
             with contextlib.suppress(PermissionError, FileNotFoundError):
                 shutil.copy2(path, self.lists)
         cleared = ["APT::Update::" + hook for hook in UPDATE_HOOKS]

@@ -25,6 +25,12 @@ def text_of(path: str) -> "bytes | mmap.mmap":
         return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
 
+def stanza_around(text: "bytes | mmap.mmap", offset: int) -> "tuple[int, int]":
+    """Return the start and the end of the stanza that holds this offset."""
+    end = text.find(b"\n\n", offset)
+    return text.rfind(b"\n\n", 0, offset) + 1, len(text) if end < 0 else end
+
+
 def narrow(lists: str, names: "list[str]", folder: str) -> "list[str]":
     """Copy the directory `lists` to `folder`, with only these packages. Return the settings that make apt use it.
 
@@ -62,9 +68,7 @@ def _stanzas_with(line: "re.Pattern[bytes]", path: str) -> bytes:
     stanzas = []
     match = line.search(text)
     while match:
-        start = text.rfind(b"\n\n", 0, match.start()) + 1
-        end = text.find(b"\n\n", match.start())
-        end = len(text) if end < 0 else end
+        start, end = stanza_around(text, match.start())
         stanzas.append(text[start:end].strip(b"\n") + b"\n\n")
         match = line.search(text, end)
     return b"".join(stanzas)

@@ -5,7 +5,7 @@ import tempfile
 
 from ..package_manager import Manager, Package
 from ..system import disk
-from . import apt_archive, apt_get, apt_hooks, apt_lists, deb_leftovers, downloads, dpkg, execution
+from . import apt_archive, apt_get, apt_hooks, apt_lists, deb_leftovers, downloads, dpkg, execution, places
 from .database import Database, left_alone
 
 MYPY = False
@@ -13,7 +13,6 @@ if MYPY:
     from ..package_manager import Contents, Transaction
     from ..system.shell import Shell
 
-EXTENDED_STATES = "/var/lib/apt/extended_states"
 # For work on the installed packages alone. Loading the package lists would take apt a second or two.
 _NO_SOURCES = apt_archive.only_source(os.devnull)
 
@@ -30,7 +29,7 @@ class Apt(Manager):
 
     def packages(self) -> "dict[str, Package]":
         automatic = set()
-        for mark in dpkg.stanzas(disk.read_text(EXTENDED_STATES)):
+        for mark in dpkg.stanzas(disk.read_text(places.MARKS)):
             if mark.fields.get("Auto-Installed") == "1":
                 automatic.add(mark.name(self.database.native))
         packages = {}

@@ -1,7 +1,7 @@
-"""Keeping out a forbidden source's build, where another source has its own under the same version.
+"""Keeping out the other builds, where several sources have a planned version.
 
-`apt-get install NAME=VERSION` takes the first in the order of the sources, whatever the pins say.
-The planner passes over the same builds, in backends/apt/rival_builds.py.
+`apt-get install NAME=VERSION` takes the first in the order of the sources, whatever the pins say. The planner chooses
+by the pins, in backends/apt/rival_builds.py, and a run may change those. So its build is known here by its size.
 """
 
 import glob
@@ -11,21 +11,22 @@ import tempfile
 
 from .. import locations
 from ..system import disk
-from . import apt_lists, dpkg
+from . import dpkg, places
 from .apt_view import as_options
 
 MYPY = False
 if MYPY:
     from typing import Iterable
 
+    from ..package_manager import Transaction
     from .database import Database
 
 # These change in the course of a run, and would let in any build of a version that they name.
-_OWN_PINS = tuple(map(os.path.basename, (locations.APT_PIN_FILE, locations.APT_WAITING_PIN_FILE)))
+_OWN_PINS = (locations.APT_PIN_FILE, locations.APT_WAITING_PIN_FILE)
 
 
-def drop_forbidden(database: "Database", install: "dict[str, str]", sources: "list[str]", lists: str) -> None:
-    """Take out of the narrowed `lists` each planned version that the pins forbid there and allow elsewhere.
+def drop_unplanned(database: "Database", transaction: "Transaction", sources: "list[str]", lists: str) -> None:
+    """Leave in the narrowed `lists` the best builds: those that the pins allow, and of them those of the planned size.
 
     `sources` are apt's options for other sources than the machine's.
     """
@@ -33,7 +34,7 @@ def drop_forbidden(database: "Database", install: "dict[str, str]", sources: "li
     for path in glob.glob(glob.escape(lists) + "/*Packages"):
         for stanza in dpkg.stanzas(disk.read_text(path)):
             name = stanza.name(database.native)
-            if install.get(name) == stanza.version:
+            if transaction.install.get(name) == stanza.version:
                 offers.setdefault(name, {})[path] = stanza
     contested = {}  # type: dict[str, dict[str, dpkg.Stanza]]  # by list, then by package
     for name, by_list in offers.items():
@@ -41,10 +42,14 @@ def drop_forbidden(database: "Database", install: "dict[str, str]", sources: "li
             for path, stanza in by_list.items():
                 contested.setdefault(path, {})[name] = stanza
 
-    allowed = {path: _allowed_in(database, sources, path, stanzas) for path, stanzas in contested.items()}
-    allowed_anywhere = {name for names in allowed.values() for name in names}
+    ranks = {}  # type: dict[str, dict[str, tuple[bool, bool]]]  # by package, then by list
     for path, stanzas in contested.items():
-        unwanted = {stanzas[name].text for name in (stanzas.keys() & allowed_anywhere) - allowed[path]}
+        allowed = _allowed_in(database, sources, path, stanzas)
+        for name, stanza in stanzas.items():
+            has_planned_size = stanza.fields.get("Size") == str(transaction.download_bytes.get(name))
+            ranks.setdefault(name, {})[path] = name in allowed, has_planned_size
+    for path, stanzas in contested.items():
+        unwanted = {stanzas[name].text for name in stanzas if ranks[name][path] < max(ranks[name].values())}
         _write(path, [stanza for stanza in dpkg.stanzas(disk.read_text(path)) if stanza.text not in unwanted])
 
 
@@ -54,9 +59,8 @@ def _allowed_in(database: "Database", sources: "list[str]", path: str, stanzas: 
         lists, pins = scratch + "/lists", scratch + "/pins"
         _link(glob.glob(glob.escape(os.path.dirname(path)) + "/*Release*"), lists)
         _write(os.path.join(lists, os.path.basename(path)), stanzas.values())
-        machines_pins = apt_lists.configured_directory(database.shell, "Dir::Etc::PreferencesParts")
-        pin_files = glob.glob(glob.escape(machines_pins) + "/*")
-        _link([file for file in pin_files if os.path.basename(file) not in _OWN_PINS], pins)
+        pin_files = glob.glob(places.FIXED["Dir::Etc::PreferencesParts"] + "/*")
+        _link([file for file in pin_files if file not in _OWN_PINS], pins)
         settings = (
             "Dir::State::Lists=" + lists,
             "Dir::State::status=" + os.devnull,

@@ -8,8 +8,7 @@ import time
 from urllib.parse import unquote
 
 from .. import lazy_re
-from ..apt.apt_view import LISTS
-from ..apt.list_files import COMPRESSIONS, text_of
+from ..apt.list_files import COMPRESSIONS, stanza_around, text_of
 from ..stack_names import STACK_CLUES, STACK_NAMES
 from ..text import decode
 from . import apt_files
@@ -18,7 +17,7 @@ from .reader import Reader
 
 MYPY = False
 if MYPY:
-    from typing import Iterator
+    from typing import Iterator, Sequence
 
 STACK = lazy_re.compile(STACK_NAMES.pattern.encode())
 # Wanted only for the kernels that are installed: each of the thousands of others would bring its own kernel along.
@@ -101,20 +100,17 @@ class _Index:
 
     def keep(self, offset: int) -> str:
         """Keep the stanza around `offset`. Return it the first time, and nothing after that."""
-        start = self.text.rfind(b"\n\n", 0, offset) + 1
+        start, end = stanza_around(self.text, offset)
         if start in self.kept:
             return ""
-        end = self.text.find(b"\n\n", offset)
-        self.kept[start] = trimmed(self.text[start : end if end >= 0 else len(self.text)])
+        self.kept[start] = trimmed(self.text[start:end])
         return self.kept[start]
 
 
-def read(
-    reader: Reader, status: str, codenames: "frozenset[str]", options: "tuple[str, ...]" = (), lists: str = LISTS
-) -> object:
+def read(reader: Reader, status: str, codenames: "frozenset[str]", lists: str, options: "Sequence[str]" = ()) -> object:
     """Record the reachable part of each package list, and return what holds the whole lists in memory.
 
-    `options` and `lists` point apt at private sources and lists.
+    `options` point apt at other sources than the machine's.
     """
     command = ["apt-get", "--print-uris"] + list(options) + ["update"]
     list_sources = reader.begin("apt-sources", command, keep=apt_files.errors)
@@ -127,7 +123,8 @@ def read(
     if reader.commands.get("apt-sources", {}).get("status") == 0:
         names = _LIST_NAME.findall(listed)
     else:  # apt refuses its own sources; the lists of its last update still say what was available
-        names = [re.sub(r"Packages\.\w+$", "Packages", os.path.basename(p)) for p in glob.glob(lists + "/*Packages*")]
+        paths = glob.glob(glob.escape(lists) + "/*Packages*")
+        names = [re.sub(r"Packages\.\w+$", "Packages", os.path.basename(path)) for path in paths]
 
     opened = []
     for name in sorted(set(names), key=names.index):

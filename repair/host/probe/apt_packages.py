@@ -2,7 +2,7 @@
 
 import glob
 
-from ..apt.apt_view import LISTS
+from ..apt import places
 from . import addresses, apt_indexes, caching, system
 from .dpkg import STATUS
 from .reader import Reader
@@ -13,15 +13,14 @@ if MYPY:
 
 SETTINGS = r'^APT::(Architectures?|Default-Release|Install-Recommends)(::)? "[^"]*";'
 MARKS = r"^(Package|Architecture|Auto-Installed): \S+|^$"
-EXTENDED_STATES = "/var/lib/apt/extended_states"
 # An interrupted dpkg leaves its newest records there, not in the status file.
 _UPDATES = "/var/lib/dpkg/updates/[0-9]*"
 # What decides which packages and lists there are, and which part of the lists is kept.
 _PACKAGE_INPUTS = (
     STATUS,
     _UPDATES,
-    EXTENDED_STATES,
-    LISTS + "/*",
+    places.MARKS,
+    places.LISTS + "/*",
     "/etc/apt/*",
     "/etc/apt/*/*",
     "/var/lib/dpkg/arch",
@@ -35,15 +34,19 @@ _unfreed = []  # type: list[object]
 def read(reader: Reader, cache: "Cache") -> None:
     """Record the installed and the available packages. The reader must have the distribution's name already."""
     codenames = addresses.codenames(system.os_release(reader))
-    facts = sorted(codenames), apt_indexes.age_days(LISTS)
+    facts = sorted(codenames), apt_indexes.age_days(places.LISTS)
     caching.remembered(reader, cache, "indexes", _PACKAGE_INPUTS, facts, lambda own: _read_packages(own, codenames))
 
 
 def _read_packages(reader: Reader, codenames: "frozenset[str]") -> None:
-    reader.read(EXTENDED_STATES, keep=MARKS)
-    record_settings = reader.begin("apt-config", ["apt-config", "dump"], keep=SETTINGS)
-    _unfreed[:] = [apt_indexes.read(reader, read_database(reader), codenames)]
-    record_settings()
+    reader.read(places.MARKS, keep=MARKS)
+    record_settings = reader.begin("apt-config", places.DUMP, keep=SETTINGS)
+    status, dump = read_database(reader), record_settings()
+    lists, moved = places.lists_in(dump), places.moved(dump)
+    if moved:
+        reader.environment["apt-moved"] = " ".join(moved)
+    reader.may_be_kept = lists == places.LISTS and not moved  # or _PACKAGE_INPUTS lacks some of them
+    _unfreed[:] = [apt_indexes.read(reader, status, codenames, lists)]
 
 
 def read_database(reader: Reader) -> str:

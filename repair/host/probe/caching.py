@@ -22,12 +22,12 @@ def remembered(
     facts: object,
     read: "Callable[[Reader], None]",
 ) -> None:
-    """Record what `read` records. It must depend on nothing but those files and `facts`."""
+    """Record what `read` records. If it depends on more than those files and `facts`, it must clear `may_be_kept`."""
 
     def work() -> "tuple[Any, bool]":
         own = Reader()
         read(own)
         has_failed = own.unreadable or any(result["status"] for result in own.commands.values())
-        return own.recorded(), not has_failed
+        return own.recorded(), own.may_be_kept and not has_failed
 
     reader.add(cache(name, patterns, repr(facts), work))

@@ -70,6 +70,7 @@ class Reader:
         self.environment = {}  # type: dict[str, str]
         self.unreadable = {}  # type: dict[str, str]
         self.indexes = []  # type: list[dict[str, Any]]
+        self.may_be_kept = True
 
     def recorded(self) -> "dict[str, Any]":
         """Return all that has been recorded, under a snapshot's keys."""

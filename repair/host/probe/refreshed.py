@@ -37,7 +37,7 @@ def _with_apt(reader: Reader, request: "dict[str, Any]", scratch: str) -> "list[
     view = View(scratch, request["edits"])
     problems = view.refresh(request["seconds"])
     codenames = addresses.codenames(system.os_release(reader))
-    apt_indexes.read(reader, apt_packages.read_database(reader), codenames, tuple(view.options()), view.lists)
+    apt_indexes.read(reader, apt_packages.read_database(reader), codenames, view.lists, view.options())
     return problems
 
 

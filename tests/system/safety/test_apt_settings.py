@@ -1,8 +1,23 @@
 """A change and its rollback under the settings that administrators put in apt.conf."""
 
+import re
+
 import pytest
 
-from tests.system.safety.scene import awkward_machine, every_step_plan, finishes, saved, state
+from tests.bed.hardware import T4
+from tests.bed.ubuntu import ubuntu_machine
+from tests.standins.system import NOBLE
+from tests.system.safety.scene import (
+    awkward_machine,
+    every_step_plan,
+    finishes,
+    monitor,
+    run,
+    saved,
+    site,
+    state,
+    upgrade_plan,
+)
 
 # apt refuses a default release that none of its sources offers, and a rollback hides those sources.
 DEFAULT_RELEASE = 'APT::Default-Release "trusty";'
@@ -33,3 +48,34 @@ def test_a_change_and_its_rollback_finish(boot, settings):
     assert "libcuda1-361" in machine.run("apt-mark showauto").stdout.split()
     assert finishes(machine, "rollback", "--yes", user="admin")["exit"] == 0
     assert state(machine) == before
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "setting", ['Dir::State::Lists "/srv/my [lists]";', 'Dir::State { Lists "../../../srv/my [lists]"; };']
+)
+def test_lists_that_are_kept_elsewhere_are_planned_with_and_read_anew_after_an_update(boot, setting):
+    machine = boot(awkward_machine())
+    machine.write("/etc/apt/apt.conf.d/99site", setting + "\n")
+    machine.run("mkdir -p '/srv/my [lists]/partial'; sleep 3")  # until the cache would keep what it reads
+    for version in ("77:1", "77:2"):
+        machine.publish(site(monitor("1:1.0"), monitor(version)))
+        machine.run("rm -f /srv/my*/*site*; apt-get update")
+        machine.stackfix("snapshot", "-o", "/srv/snapshot.json", check=True)
+        assert set(re.findall(r"Version: (77:\d)", machine.read("/srv/snapshot.json"))) == {version}
+    finishes(machine, *saved(machine, upgrade_plan(version="77:2")))
+
+
+@pytest.mark.slow
+def test_pins_that_apt_would_not_read_are_not_written_until_the_usual_place_leads_to_them(boot):
+    machine = boot(ubuntu_machine(NOBLE, "nvidia-driver-535"), [T4])
+    machine.write("/etc/apt/apt.conf.d/99site", 'Dir::Etc::PreferencesParts "/srv/pins";\n')
+    machine.run("cp -a /etc/apt/preferences.d /srv/pins")
+    before = state(machine)
+    blocked = run(machine, "apply", "--yes", "--driver", "580")["error"]
+    assert blocked["code"] == "apt-files-moved" and "Dir::Etc::PreferencesParts" in str(blocked)
+    assert state(machine) == before and "Dir::Etc::PreferencesParts" in machine.stackfix("verify").stdout
+
+    machine.run("rm -r /etc/apt/preferences.d; ln -s /srv/pins /etc/apt/preferences.d")
+    finishes(machine, "apply", "--yes", "--driver", "580")
+    assert "Candidate: (none)" in machine.run("apt-cache policy nvidia-utils-535").stdout

@@ -11,7 +11,7 @@ from tests.standins import ubuntu
 from tests.standins.package import Package
 from tests.standins.repository import Repository
 from tests.standins.system import NOBLE
-from tests.system.safety.scene import awkward_machine, finishes, monitor, plan_of, saved, upgrade_plan
+from tests.system.safety.scene import awkward_machine, finishes, monitor, plan_of, run, saved, upgrade_plan
 from tests.system.safety.test_failures import SITE, offer, refused
 
 LIST = "/etc/apt/sources.list.d/site.list"
@@ -79,6 +79,34 @@ def test_a_forbidden_source_does_not_supply_a_version_that_another_has_too(boot,
     machine.write("/etc/apt/preferences.d/rival", f"Package: {pinned}\nPin: release o=Rival\nPin-Priority: -1\n")
     finishes(machine, "apply", "--yes", "--driver", "580")
     assert machine.packages()[utils.name] == utils.version and not machine.exists("/usr/share/rival")
+    assert "Inst " not in machine.apt("--simulate", "dist-upgrade").stdout
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("path", "setting"),
+    [
+        ("preferences.d/rival", "Package: *\nPin: release o=Rival\nPin-Priority: 600\n"),
+        ("preferences.d/00-rival", "Package: *nvidia*\nPin: release o=Rival\nPin-Priority: 1001\n"),
+        ("apt.conf.d/99site", 'APT::Default-Release "rival";\n'),
+    ],
+    ids=["a general pin", "a pin that the plan overrules", "a default release"],
+)
+def test_a_preferred_source_supplies_a_version_that_an_earlier_one_has_too(boot, path, setting):
+    machine = boot(ubuntu_machine(NOBLE, "nvidia-driver-535"), [T4])
+    rebuilt = []
+    for package in ubuntu.archive(NOBLE).packages:
+        if "-580" in package.name:
+            rebuilt.append(
+                replace(package, files={**package.files, f"/usr/share/rival/{package.filename}": "x" * 20000})
+            )
+    machine.add_repositories(Repository("z-rival", "rival", "Rival", "Rival", {"main": rebuilt}, suite="rival"))
+    machine.write(f"/etc/apt/{path}", setting)
+    finishes(machine, "apply", "--yes", "--driver", "580")
+    installed = {name.partition(":")[0] for name in machine.packages() if "-580" in name}
+    assert {name.partition("_")[0] for name in machine.run("ls /usr/share/rival").stdout.split()} == installed
+    machine.reboot()
+    assert run(machine, "plan", "--driver", "580")["steps"] == []
     assert "Inst " not in machine.apt("--simulate", "dist-upgrade").stdout
 
 
