@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from posixpath import dirname
 
 from repair.machine.loader import USER_PATH
 from repair.machine.model import Library, Machine
 from repair.model.codes import Code
 from repair.model.findings import Finding
-from repair.model.remedy import Remedy
+from repair.model.remedy import HostCommand, Remedy
+
+LOCAL = "/usr/local/"
 
 
 def _why_harmful(machine: Machine, library: Library) -> str:
@@ -16,6 +19,8 @@ def _why_harmful(machine: Machine, library: Library) -> str:
     driver = machine.driver_version
     if library.kind == "stub":
         return "a stub that is only for linking"
+    if library.is_stray and library.version != driver:
+        return f"a copy of {library.version} that no package owns, while the driver is {driver}"
     if library.kind != "compat" or not library.version or not driver:
         return ""
     if library.version < driver:
@@ -39,15 +44,35 @@ def shadows(machine: Machine) -> list[Library]:
     return found
 
 
+def can_be_set_aside(library: Library) -> bool:
+    """Say whether a plan may remove a stray copy. Another directory may be shared with other machines."""
+    return library.is_stray and library.found_by != USER_PATH and library.listed_as.startswith(LOCAL)
+
+
+def not_to_be_touched(machine: Machine, library: Library) -> Finding:
+    """Report a stray copy that only the administrator can judge."""
+    advice = f"Move it out of {dirname(library.listed_as)}"
+    if library.found_by:
+        advice += f", or take that directory out of {library.found_by}"
+    remedy = Remedy(f"{advice}. Then run", HostCommand("sudo ldconfig"))
+    return Finding(Code.LIBRARY_SHADOWED, "fault", _message(machine, library), remedy=remedy)
+
+
+def _message(machine: Machine, library: Library) -> str:
+    return f"The loader takes {library.path} for {library.soname}: {_why_harmful(machine, library)}."
+
+
 def check(machine: Machine) -> Iterator[Finding]:
     for library in shadows(machine):
-        message = f"The loader takes {library.path} for {library.soname}: {_why_harmful(machine, library)}."
+        message = _message(machine, library)
         if library.found_by == USER_PATH:
             remedy = Remedy(f"Take that directory out of your {USER_PATH}; nothing on the machine has to change.")
             yield Finding(Code.LIBRARY_SHADOWED, "warning", message, (USER_PATH,), remedy, live=True)
         elif machine.system.platform == "container" and library.kind == "compat" and not library.found_by:
             remedy = Remedy("Take /usr/local/cuda/compat out of the image, or upgrade the host's driver.")
             yield Finding(Code.LIBRARY_SHADOWED, "fault", message, ("mounted by NVIDIA's hook",), remedy, live=True)
+        elif library.is_stray and not can_be_set_aside(library):
+            yield not_to_be_touched(machine, library)
         elif library.found_by:
             yield Finding(Code.LIBRARY_SHADOWED, "fault", message, (f"named in {library.found_by}",))
         else:

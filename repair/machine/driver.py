@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from posixpath import basename, dirname
 from typing import Literal
 
@@ -18,6 +19,7 @@ from repair.versions import Version
 UNINSTALLER = "/usr/bin/nvidia-uninstall"
 _DKMS_SIGNER = re.compile(r"DKMS module signing key|Secure Boot Module Signature key")
 _BAD_HEADER = re.compile("file too short|invalid ELF header")
+_SYSTEMS = ("/lib", "/usr/lib")
 _SIGBUS = 7  # on Linux, whatever the controller runs
 _STACKED = ("nvidia", "nvidia_modeset", "nvidia_uvm", "nvidia_drm", "nvidia_peermem")
 
@@ -30,6 +32,10 @@ def read_driver(snapshot: Snapshot, system: System, kernels: tuple[Kernel, ...],
     libraries = [_library(copy) for name in ("cuda", "nvidia-ml") for copy in loader.copies(snapshot, name)]
     if system.platform == "container" and loaded and loaded.version:
         libraries = [_in_a_container(library, loaded.version, snapshot) for library in libraries]
+    unpackaged = _unpackaged(snapshot, kernels) if owners_known else ()
+    if system.platform == "native" and owners_known:
+        libraries = list(_with_strays(libraries, unpackaged))
+    asked_a_stray = any(library.is_stray and library.found_by != loader.USER_PATH for library in libraries)
     return Driver(
         loaded=loaded,
         own_builds_load=_own_builds_load(snapshot, kernels, packages, key_state),
@@ -39,13 +45,13 @@ def read_driver(snapshot: Snapshot, system: System, kernels: tuple[Kernel, ...],
         nouveau_blocked=modprobe.nouveau_blocked(snapshot),
         blocked_by=() if system.switched_off_by else tuple(modprobe.whole_nvidia_blacklist(snapshot)),
         libraries=_with_damage(libraries, snapshot),
-        unpackaged=_unpackaged(snapshot, kernels) if owners_known else (),
+        unpackaged=unpackaged,
         uninstaller=UNINSTALLER if snapshot.exists(UNINSTALLER) else "",
         dkms=_dkms(snapshot),
         signing_key=key,
         signing_key_state=key_state,
         uvm_stuck=snapshot.text("/sys/module/nvidia_uvm/initstate") in ("coming", "going"),
-        max_cuda=cuda_from_number(snapshot.output("cuDriverGetVersion")),
+        max_cuda=None if asked_a_stray else cuda_from_number(snapshot.output("cuDriverGetVersion")),
         kernel_log=tuple(log.output.splitlines()) if log and log.status == 0 else None,
     )
 
@@ -94,6 +100,18 @@ def _library(copy: loader.Copy) -> Library:
         found_by=copy.found_by,
         listed_as=copy.path,
     )
+
+
+def _with_strays(libraries: list[Library], unpackaged: tuple[str, ...]) -> Iterator[Library]:
+    """Mark the copies that come before the installed one. A file that names no release may be a deliberate shim."""
+    installed = set()
+    for library in libraries:
+        is_a_drivers = library.kind == "driver" and library.version is not None
+        # In the system's own directories, the next driver's packages take the name over.
+        is_installed = bool(library.package) or library.path in unpackaged or library.listed_as.startswith(_SYSTEMS)
+        if is_a_drivers and is_installed and library.found_by != loader.USER_PATH:
+            installed.add(library.soname)
+        yield library._replace(is_stray=is_a_drivers and not is_installed and library.soname not in installed)
 
 
 def _with_damage(libraries: list[Library], snapshot: Snapshot) -> tuple[Library, ...]:

@@ -138,6 +138,8 @@ class Library(NamedTuple):
     """The path that the loader knows it by, before links are followed."""
     is_damaged: bool = False
     """The file is cut short, or is no library. Only the system's first libcuda is tried."""
+    is_stray: bool = False
+    """A driver's file that someone has copied here, where the loader would take it before any package's."""
 
 
 class ConfigLine(NamedTuple):
@@ -178,7 +180,9 @@ class Driver(NamedTuple):
 
     @property
     def library_version(self) -> Version | None:
-        return next((lib.version for lib in self.libraries if lib.kind == "driver" and lib.version), None)
+        """That of the installed driver. A stray copy counts only where there is no other."""
+        libraries = sorted(self.libraries, key=lambda library: library.is_stray)
+        return next((lib.version for lib in libraries if lib.kind == "driver" and lib.version), None)
 
 
 class Toolkit(NamedTuple):

@@ -33,6 +33,7 @@ _NO_REPOSITORY_HELPS = (
     Code.LICENCE_NEEDED,
     Code.WOULD_REMOVE,
     Code.CONTAINER_CONFIG,
+    Code.LIBRARY_SHADOWED,
 )
 _FRESH_LISTS = "fresh package lists"
 

@@ -21,7 +21,10 @@ def predict_driver(machine: Machine, simulation: Simulation) -> Driver:
     libraries = []
     for library in driver.libraries:
         is_removed = library.package.partition(":")[0] in removed
-        is_replaced = changes_libcuda and library.kind == "driver" and library.path not in driver.unpackaged
+        stays = library.path in driver.unpackaged or (
+            library.is_stray and simulation.after.of_kind(PackageKind.LIBCUDA)
+        )
+        is_replaced = changes_libcuda and library.kind == "driver" and not stays
         if not (is_removed or is_replaced):
             libraries.append(library)
     if changes_libcuda:

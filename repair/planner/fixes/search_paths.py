@@ -12,7 +12,7 @@ from repair.host.locations import CUDA_LINK, LOADER_FILE, PROFILE_FILE
 from repair.machine.loader import USER_PATH, configured_directories
 from repair.machine.model import Machine, Toolkit
 from repair.machine.toolkits import DISTRIBUTION_ROOT
-from repair.model.steps import LinkToolkit, RefreshLoader, Step
+from repair.model.steps import LinkToolkit, RefreshLoader, SetAside, Step
 from repair.planner.fixes import edits
 from repair.rendering import render
 from repair.versions import Version
@@ -154,10 +154,21 @@ def _register_libraries(machine: Machine, main: Toolkit | None) -> list[Step]:
 
 
 def _remove_shadowing(machine: Machine) -> tuple[Machine, list[Step]]:
-    """Comment out each ld.so.conf line that puts a stub or a compatibility libcuda before the driver's."""
-    shadows = [library for library in shadowing.shadows(machine) if library.found_by not in ("", USER_PATH)]
-    directories = {dirname(library.listed_as) for library in shadows}
+    """Take each directory with a stub or a compatibility libcuda off the loader's path, and remove stray copies."""
+    found = shadowing.shadows(machine)
+    misplaced = [library for library in found if library.found_by not in ("", USER_PATH) and not library.is_stray]
+    directories = {dirname(library.listed_as) for library in misplaced}
     lines = [line for line in configured_directories(dict(machine.files)) if line.text in directories]
     steps = edits.comment_out(machine, lines, "the directory that shadows the driver's libcuda")
+
+    strays = list(filter(shadowing.can_be_set_aside, found))
+    for library in strays:
+        # ldconfig would make the link again, were its file left.
+        paths = tuple(
+            path for path in dict.fromkeys((library.listed_as, library.path)) if path.startswith(shadowing.LOCAL)
+        )
+        title = f"Back up and remove {library.listed_as}, a copy from driver {library.version} that no package owns"
+        steps.append(SetAside(title=title, paths=paths))
+    shadows = misplaced + strays
     libraries = tuple(library for library in machine.driver.libraries if library not in shadows)
     return replace(machine, driver=machine.driver._replace(libraries=libraries)), steps

@@ -109,6 +109,16 @@ def test_a_folder_that_hides_the_drivers_libcuda_is_taken_off_the_loaders_path(b
 
 
 @slow
+def test_a_libcuda_that_was_copied_from_another_driver_is_removed_and_the_driver_stays(boot):
+    machine = boot(working())
+    unpack(machine, library("/usr/local/lib", "libcuda.so.1", "525.60.13"))
+    assert kinds(repair(machine, "library-shadowed")) == ["set-aside", "refresh-loader"]
+    assert "/usr/local" not in machine.run("ldconfig -p | grep libcuda.so.1").stdout
+    machine.stackfix("rollback", "--yes")
+    assert "/usr/local/lib/libcuda.so.1" in machine.run("ldconfig -p").stdout
+
+
+@slow
 def test_stubs_on_a_users_own_path_are_named_and_nothing_is_changed(boot):
     machine = boot(working())
     machine.run("ln -s libcuda.so /usr/local/cuda/lib64/stubs/libcuda.so.1")
