@@ -195,6 +195,7 @@ def run_as_program() -> NoReturn:
 
     Taking the interpreter down would only free, object by object, what the exit frees at once.
     """
+    surroundings.restart_in_utf8()
     exit_codes: list[int] = []
 
     def leave() -> None:

@@ -26,6 +26,7 @@ _PATH_ARGUMENTS = (
     "vault_password_file",
 )  # fmt: skip
 _CLEANING_SECONDS = 2
+_OUTPUT_ENCODING = "stackfix_output"
 
 
 class _Output(io.FileIO):
@@ -44,6 +45,13 @@ class _Output(io.FileIO):
                 return written
             select.select([], [self], [])  # whoever shares it has made it non-blocking
         return len(data)
+
+
+def restart_in_utf8() -> None:
+    """Start again if the locale spells the names of files otherwise than snapshots and plans do."""
+    if sys.getfilesystemencoding() != "utf-8":
+        options = ["-X", "utf8", "-X", f"{_OUTPUT_ENCODING}={sys.stdout.encoding if sys.stdout else 'utf-8'}"]
+        os.execv(sys.executable, [sys.executable, *options, *sys.orig_argv[1:]])
 
 
 def prepare() -> None:
@@ -133,7 +141,7 @@ def _relative_paths(args: argparse.Namespace) -> list[str]:
 
 def _reopened(descriptor: int, stream: TextIO | None) -> TextIO:
     raw = _Output(descriptor, "w", closefd=False)
-    encoding = stream.encoding if stream else "utf-8"
+    encoding = sys._xoptions.get(_OUTPUT_ENCODING, stream.encoding if stream else "utf-8")
     at_once = descriptor == 2 or raw.isatty()
     return io.TextIOWrapper(io.BufferedWriter(raw), encoding, "backslashreplace", line_buffering=at_once)
 

@@ -5,6 +5,8 @@ import re
 
 from . import lazy_re
 
+UNDECODED = "\ufffd"
+"""What `decode` puts for bytes that are not UTF-8."""
 _ADDRESSES = lazy_re.compile(r'://[^\s"]+')
 _PORT = lazy_re.compile(r":[0-9]*$|\]$")
 _QUERY = lazy_re.compile(r"\?[^'\\]*")

@@ -20,9 +20,11 @@ from ansible.plugins.action import ActionBase  # type: ignore[import-untyped]
 PROJECT = Path(__file__).parent.parent
 NO_PYTHON = {"failed": True, "code": "no-python", "msg": "This host has no Python 3. Install its python3 package."}
 RESULT_KEYS = ("answer", "failed", "code", "msg")
+# Python spells the names of files by the locale, and a snapshot has them in UTF-8.
+_IN_UTF8 = "/usr/bin/env LC_ALL=C.UTF-8"
 START_PYTHON = (
     'for python in /usr/bin/python3 /usr/libexec/platform-python /usr/local/bin/python3 "$(command -v python3)"; do '
-    f'[ -x "$python" ] && exec "$python" -I -S "$1"; done; echo; echo {shlex.quote(json.dumps(NO_PYTHON))}'
+    f'[ -x "$python" ] && exec {_IN_UTF8} "$python" -I -S "$1"; done; echo; echo {shlex.quote(json.dumps(NO_PYTHON))}'
 )
 
 

@@ -11,6 +11,7 @@ from dataclasses import MISSING, asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any, TypeVar
 
+from repair.host.text import decode
 from repair.model.errors import StackfixError
 from repair.model.remedy import Remedy, stackfix
 
@@ -157,8 +158,8 @@ T = TypeVar("T")
 def _typed(value: Any, kind: type[T], where: str) -> T:
     """Return the value as a `kind`. Raises ValueError, which names `where`, if it is anything else."""
     if type(value) is kind and not (isinstance(value, int) and abs(value) >= 2**63):
-        # JSON can spell half a surrogate pair, which nothing downstream could write out.
-        return value.encode(errors="replace").decode() if kind is str else value  # type: ignore[attr-defined]
+        # A file's name that is not UTF-8 comes with surrogates. It must read as it does in a program's output.
+        return decode(value.encode(errors="surrogateescape")) if kind is str else value  # type: ignore[attr-defined, return-value]
     if kind not in (PathInfo, CommandResult, Index) or not isinstance(value, dict):
         raise ValueError(f"`{where}` holds a value of the wrong type")
     members = {}

@@ -7,6 +7,7 @@ import re
 from repair.backends.path_policy import NAME, NOTHING, PathPolicy, path_policy_for
 from repair.host import locations
 from repair.host.engines import cdi, settings
+from repair.host.text import UNDECODED
 from repair.model import steps
 from repair.model.codes import Code
 from repair.model.errors import StackfixError
@@ -45,10 +46,13 @@ def _allowed_paths(backend: PathPolicy) -> dict[type[steps.Step], str]:
 
 
 def require_allowed_paths(plan: Plan) -> None:
-    """Raise StackfixError if a step names a path that its kind of step may not touch."""
+    """Raise StackfixError if a step names a path that its kind of step may not touch, or cannot spell."""
     allowed = _allowed_paths(path_policy_for(plan.manager))
     for step in plan.steps:
         for path in _paths_of(step):
+            if UNDECODED in path:
+                message = f"The plan for {plan.name} would change {path[:200]!r}, whose name is not UTF-8."
+                raise StackfixError("not-utf-8", f"{message} Rename it, and plan again.")
             if not re.fullmatch(allowed.get(type(step), NOTHING), path, re.ASCII):
                 message = f"What was read of {plan.name} would have stackfix touch {path[:200]!r}, which it never does."
                 raise StackfixError("bad-snapshot", f"{message} Look at that path on the machine.")

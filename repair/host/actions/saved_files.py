@@ -8,6 +8,8 @@ import stat
 from ..locations import PRIVATE_DIR
 from ..package_setup import unit_state_files
 from ..system import disk
+from ..system.failure import Failure
+from ..text import UNDECODED
 
 MYPY = False
 if MYPY:
@@ -113,6 +115,9 @@ def _content_of(path: str) -> str:
 
 
 def _save_file(context: "Context", path: str) -> "schema.SavedFile":
+    if UNDECODED in path:
+        message = "No backup can be made of {}, whose name is not UTF-8. Purge its package, and plan again."
+        raise Failure("not-utf-8", message.format(path))
     content = _content_of(path)
     saved = {"kind": content.split()[0], "content": content}  # type: schema.SavedFile
     if saved["kind"] == "link":

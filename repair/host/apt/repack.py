@@ -37,7 +37,7 @@ def _files(shell: "Shell", name: str) -> "dict[str, str]":
     """Map each path of the package that still exists to where it is, which a diversion may have changed."""
     places = {}
     path = ""
-    for line in shell.run(["dpkg-query", "--listfiles", name], log=False).split("\n"):
+    for line in shell.run(["dpkg-query", "--listfiles", name], log=False, decode=os.fsdecode).split("\n"):
         diversion = _DIVERSION.fullmatch(line)
         if diversion:
             places[path] = diversion.group(1)

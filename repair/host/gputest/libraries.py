@@ -6,7 +6,6 @@ import re
 
 from ..locations import CUDA_LINK
 from ..probe.reader import execute
-from ..text import decode
 
 # cuBLAS had the minor in its soname up to 10.0. So had cuDNN up to 3, which the test cannot drive.
 _SONAMES = {"cublas": r"libcublas\.so\.(\d+|\d\.\d|10\.0)$", "cudnn": r"libcudnn\.so\.(\d+)$"}
@@ -41,7 +40,7 @@ def _libraries_in(directories: "list[str]") -> "list[str]":
 
 def _cached() -> "list[str]":
     try:
-        listing = decode(execute(["ldconfig", "-p"])[1])
+        listing = os.fsdecode(execute(["ldconfig", "-p"])[1])
     except OSError:
         return []
     return [path for path in re.findall(r"\(libc6,[^)]*64[^)]*\) => (/.*/libcu.*)", listing) if os.path.exists(path)]

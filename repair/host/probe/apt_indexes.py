@@ -180,7 +180,7 @@ def _kernel_suffixes(installed: "set[str]") -> "tuple[bytes, ...]":
     flavours = {re.sub(r"^[0-9][^a-z]*-", "", release) for release in releases}
     images = {name[len("linux-image-") :] for name in installed if name.startswith("linux-image-")}
     images |= {re.sub("^virtual", "generic", image) for image in images}  # they share their prebuilt modules
-    return tuple(sorted(("-" + suffix).encode() for suffix in releases | flavours | images))
+    return tuple(sorted(os.fsencode("-" + suffix) for suffix in releases | flavours | images))
 
 
 def _is_for_kernel(name: bytes, suffixes: "tuple[bytes, ...]") -> bool:

@@ -8,7 +8,7 @@ import re
 import shutil
 import subprocess
 
-from ..text import decode, excerpt, redact
+from ..text import UNDECODED, decode, excerpt, redact
 
 MYPY = False
 if MYPY:
@@ -132,7 +132,7 @@ class Reader:
         """Record that the paths exist, and where they lead. Return them."""
         found = []
         for pattern in patterns:
-            found += sorted(glob.glob(pattern))
+            found += sorted(glob.glob(pattern.replace(UNDECODED, "*")))  # a path out of a decoded text
         for path in found:
             info = {}  # type: dict[str, Any]
             try:

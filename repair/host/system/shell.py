@@ -14,7 +14,9 @@ from .failure import Failure, from_output
 
 MYPY = False
 if MYPY:
-    from typing import Iterator, Sequence
+    from typing import Callable, Iterator, Sequence
+
+    Decode = Callable[[bytes], str]
 
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 POLL = 0.2
@@ -94,7 +96,9 @@ class Shell:
     def has(self, program: str) -> bool:
         return shutil.which(program) is not None
 
-    def attempt(self, words: "Sequence[str]", feed: str = "", cwd: str = "/", log: bool = True) -> "tuple[int, str]":
+    def attempt(
+        self, words: "Sequence[str]", feed: str = "", cwd: str = "/", log: bool = True, decode: "Decode" = decode
+    ) -> "tuple[int, str]":
         """Run a program, and return its exit status and output."""
         if log:
             self.log("$ " + re.sub(r" -o \S+", "", " ".join(words)))  # apt's settings would drown the rest
@@ -115,8 +119,10 @@ class Shell:
                     self.log(lines[-1])
         return process.wait(), "".join(lines)
 
-    def run(self, words: "Sequence[str]", feed: str = "", cwd: str = "/", log: bool = True) -> str:
-        status, output = self.attempt(words, feed, cwd, log)
+    def run(
+        self, words: "Sequence[str]", feed: str = "", cwd: str = "/", log: bool = True, decode: "Decode" = decode
+    ) -> str:
+        status, output = self.attempt(words, feed, cwd, log, decode)
         if status:
             raise self.failure(words, status, output)
         return output

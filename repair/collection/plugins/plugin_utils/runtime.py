@@ -28,6 +28,8 @@ _KEPT = "/run/stackfix/runtime-"
 _TOKEN = re.compile("[0-9a-f]{16}")
 _NO_PYTHON = {"failed": True, "code": "no-python", "msg": "This host has no Python 3. Install its python3 package."}
 _PYTHONS = '/usr/bin/python3 /usr/libexec/platform-python /usr/local/bin/python3 "$(command -v python3)"'
+# Python spells the names of files by the locale, and a plan has them in UTF-8.
+_IN_UTF8 = "/usr/bin/env LC_ALL=C.UTF-8"
 _IS_WHOLE = '"$python" -I -S -c "import ctypes, json, lzma, subprocess, tempfile" 2>/dev/null'
 _RUN_KEPT = "import sys; sys.path.insert(0, sys.argv[2]); import launch; launch.run_kept(*sys.argv[2:])"
 _NOT_KEPT = "stackfix: the runtime is not here"
@@ -146,8 +148,8 @@ def _python_finder(single_file: str) -> str:
     if single_file:
         condition += f" && {_IS_WHOLE}"
         quoted = shlex.quote(single_file)
-        last_resort = f'[ ! -r {quoted} ] || exec /bin/sh {quoted} --bundled-python -I -S "$@"; '
-    search = f'for python in {_PYTHONS}; do {condition} && exec "$python" -I -S "$@"; done; '
+        last_resort = f'[ ! -r {quoted} ] || exec {_IN_UTF8} /bin/sh {quoted} --bundled-python -I -S "$@"; '
+    search = f'for python in {_PYTHONS}; do {condition} && exec {_IN_UTF8} "$python" -I -S "$@"; done; '
     return f"{search}{last_resort}echo; echo {shlex.quote(json.dumps(_NO_PYTHON))}"
 
 
