@@ -83,6 +83,9 @@ def unplanned_changes(database: "Database", transaction: "Transaction") -> "list
         message = "The package lists could not be fetched. Check the network and the proxy."
         raise Failure("download-failed", message, transaction.list_problems)
     if status:
+        failure = database.shell.failure(command, status, output)
+        if failure.code == "bad-lists":  # a new plan would meet the same
+            raise failure
         obstacles = ["".join(groups).strip() for groups in _OBSTACLE.findall(output)]
         return ["apt says: " + line for line in obstacles or output.splitlines()[-3:]]
     install = to_install(transaction, database.read())

@@ -4,7 +4,7 @@ import errno
 import re
 
 from .. import lazy_re
-from ..text import decode, redact
+from ..text import decode, redact, without_url_paths
 
 MYPY = False
 if MYPY:
@@ -24,6 +24,11 @@ CAUSES = (
         "missing-download",
         r"Failed to fetch .*(\b404\b|File not found)",
         "The repository no longer has a planned package. Refresh the package lists and plan again.",
+    ),
+    (
+        "bad-lists",
+        r"Problem with MergeList|[Cc]learsigned file|Unable to parse package file \S*(Packages|Release)",
+        "One of apt's package lists is damaged. Empty /var/lib/apt/lists, and run: sudo apt-get update",
     ),
     ("download-failed", r"Failed to fetch", "A download failed. Check the network and the proxy."),
     ("unauthenticated", r"cannot be authenticated", "A package is not signed by a key that this machine trusts."),
@@ -72,13 +77,13 @@ _BUILD_LOG = lazy_re.compile(r"/var/lib/dkms/[\w.+-]+/[\w.+~-]+/build/make\.log"
 
 
 class Failure(Exception):
-    """`message` names the cause; `lines` are its evidence."""
+    """`message` names the cause; `lines` are its evidence, and often a program's own words."""
 
     def __init__(self, code: str, message: str, lines: "Sequence[str]" = ()) -> None:
         super().__init__(message)
         self.code = code
         self.message = message
-        self.lines = list(lines)
+        self.lines = list(map(without_url_paths, lines))
 
 
 def as_failure(error: Exception) -> Failure:
