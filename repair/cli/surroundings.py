@@ -88,9 +88,11 @@ class Interruption:
         for number in self._caught:
             signal.signal(number, self._interrupt)
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         for number in self._caught:
             signal.signal(number, signal.SIG_DFL)
+        if error and isinstance(error.__cause__, KeyboardInterrupt):  # before 3.12, while a class is being made
+            raise error.__cause__
 
     def _interrupt(self, number: int, frame: object) -> None:
         # `timeout` and a closing terminal each send two, and the second would break off the cleaning.

@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import signal
 import subprocess
 import sys
 
@@ -89,3 +90,12 @@ def test_a_plan_that_a_signal_ends_leaves_no_files(tmp_path, prefix, name, statu
     settings = f"TMPDIR={tmp_path}/tmp XDG_CACHE_HOME={tmp_path} PATH={tmp_path}/bin:$PATH"
     result = shell(f"{settings} env --default-signal {prefix} {STACKFIX} plan --example", tmp_path)
     assert (result.returncode, result.stderr, os.listdir(tmp_path / "tmp")) == (status, "", [])
+
+
+def test_a_signal_while_a_class_is_being_made_ends_it_as_any_other(stackfix, monkeypatch):
+    class Field:
+        def __set_name__(self, owner, name):
+            signal.raise_signal(signal.SIGTERM)
+
+    monkeypatch.setattr("repair.cli.verify.run", lambda args: type("Record", (), {"field": Field()}))
+    assert stackfix("verify").exit_code == 143
