@@ -30,7 +30,7 @@ class Transaction:
     def __init__(self, install: "dict[str, str]", remove: "list[str]") -> None:
         self.install = install
         self.remove = remove
-        self.download_bytes = {}  # type: dict[str, int]  # of `install`, which tells apart builds of one version
+        self.sizes = {}  # type: dict[str, tuple[int, int]]  # to download and installed; builds of one version differ
         self.reinstall = set()  # type: set[str]
         self.answers = []  # type: list[str]
         self.saved_in = ""  # a directory that `save` filled, to install from in place of the repositories
@@ -64,6 +64,9 @@ class Manager(abc.ABC):
     @abc.abstractmethod
     def lock_holder(self) -> "int | None":
         """Return the process that holds the package database; 0 or less for one that cannot be seen from here."""
+
+    def require_usual_places(self) -> None:  # noqa: B027 (only apt needs it)
+        """Raise Failure if its settings, as root reads them now, move files that stackfix reads or writes."""
 
     @abc.abstractmethod
     def packages(self) -> "dict[str, Package]":

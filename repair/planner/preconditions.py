@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from repair.backends.registry import SUPPORTED
 from repair.checks import shadowing
-from repair.host.apt.places import FIXED
+from repair.host.apt import places
 from repair.machine.loader import USER_PATH
 from repair.machine.model import Machine
 from repair.machine.system import READ_ONLY_ROOT
@@ -32,12 +32,7 @@ def unsupported(machine: Machine) -> ResolutionError:
 def require_usual_places(machine: Machine) -> None:
     """Raise ResolutionError if apt would not read the pins that a plan writes, or reads files that no plan has seen."""
     if moved := machine.packages.moved_settings:
-        places = " and ".join(f"{setting} is not {FIXED[setting]}" for setting in moved)
-        message = f"stackfix reads and writes apt's files only in their usual places, and here {places}."
-        remedy = Remedy(
-            "Undo that in /etc/apt/apt.conf or /etc/apt/apt.conf.d, or make the usual place a link to yours."
-        )
-        raise ResolutionError(Code.APT_FILES_MOVED, message, remedy)
+        raise ResolutionError(Code.APT_FILES_MOVED, places.complaint(moved), Remedy(places.WAY_OUT))
 
 
 def require_plannable(machine: Machine, desired: DesiredState) -> None:

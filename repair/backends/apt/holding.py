@@ -15,6 +15,7 @@ from repair.backends.apt.graph import Graph
 from repair.backends.apt.package_index import PackageIndex
 from repair.backends.apt.pins import ANY_DRIVER_VERSION, FORBID, Record
 from repair.backends.apt.stanzas import Relation, Stanza
+from repair.backends.base import USUAL_PRIORITY
 from repair.backends.container_toolkit import ToolkitPin
 from repair.backends.package_index import is_native, names_of
 from repair.knowledge.components import COMPANIONS, WHOLE_DRIVER, PackageKind
@@ -24,6 +25,7 @@ from repair.versions import ModuleFlavour, Version
 
 PREFER = 990  # over any source's own priority, and too low for apt to downgrade
 INSTALLED = 100
+_NOW = "release a=now"
 _EPOCH = "^([0-9]+:)?"
 _PLAIN = re.compile(r"[\w .-]+", re.ASCII)
 # Libraries that a later release may add; not the container toolkit's, the EGL platforms' or Debian's tesla line.
@@ -41,14 +43,17 @@ def driver_records(index: PackageIndex, family: Family, extent: Version, source:
     records = [Record(f"No other release than driver {what}.", names, f"version /{_outside(extent)}/", FORBID)]
     if other_flavour := _other_flavours_names(index, family, available):
         records.append(Record(f"Only {family.flavour} modules.", other_flavour, ANY_DRIVER_VERSION, FORBID))
-    records.append(Record(f"Driver {what}, as one set from one source.", names, source, PREFER))
-
     maker = source_of(index.maker_of(family.libcuda))
     elsewhere = [stanza for stanza in family.members.values() if source_of(stanza.origin) not in ("", maker)]
+    if rebuilt := [stanza for stanza in elsewhere if (stanza.key, stanza.version) in index.with_other_builds]:
+        # apt would upgrade each to the build that the driver's source has under the same version.
+        records.append(Record("The builds that you prefer stay.", tuple(sorted(names_of(rebuilt))), _NOW, PREFER))
+        records += pins.exactly("No other build replaces them.", rebuilt, USUAL_PRIORITY)
+    records.append(Record(f"Driver {what}, as one set from one source.", names, source, PREFER))
     records += pins.exactly("Its companions from other sources.", elsewhere, PREFER)
     if helpers := names_of(pins.bound_helpers(index, family)):
         records.append(Record(pins.BOUND_HELPERS, tuple(sorted(helpers)), f"version /{_within(extent)}/", PREFER))
-    return [*records, Record("What is installed stays.", names, "release a=now", INSTALLED), pins.fence(index)]
+    return [*records, Record("What is installed stays.", names, _NOW, INSTALLED), pins.fence(index)]
 
 
 def _other_flavours_names(index: PackageIndex, family: Family, available: Family) -> tuple[str, ...]:

@@ -52,6 +52,7 @@ class PackageIndex(BaseIndex[Stanza]):
     def __init__(self, snapshot: Snapshot, hidden: Set[Offer] = frozenset()) -> None:
         self.snapshot = snapshot
         self.native = next(iter(self.setting("APT::Architecture", stanzas.ARCHITECTURE)), "amd64")
+        self.with_other_builds = {(offer.key, offer.version) for offer in hidden}
         self.indexes: list[tuple[Index, list[Stanza]]] = []
         self._versions: dict[str, dict[str, Stanza]] = {}
         for number, index in enumerate(snapshot.indexes):

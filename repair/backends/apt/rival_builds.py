@@ -12,6 +12,7 @@ from contextlib import closing
 from repair.backends.apt import preferences
 from repair.backends.apt.package_index import Offer, PackageIndex
 from repair.backends.apt.sandbox import Rank, Sandbox
+from repair.backends.apt.stanzas import Stanza
 from repair.backends.base import CannotSimulate
 from repair.host.locations import APT_PIN_FILE
 
@@ -22,7 +23,7 @@ def without_outranked(index: PackageIndex) -> PackageIndex:
     for _, available in index.indexes:
         for stanza in available:
             first = index.versions[stanza.key][stanza.version]
-            if first.origin != stanza.origin or first.fields.get("Size") != stanza.fields.get("Size"):
+            if first is not stanza and _build(first) != _build(stanza):
                 contested.add(stanza.key)
     if not contested:
         return index
@@ -36,6 +37,10 @@ def without_outranked(index: PackageIndex) -> PackageIndex:
         best[offer.key, offer.version] = max(rank, best.get((offer.key, offer.version), rank))
     hidden = {offer for offer, rank in ranks.items() if rank < best[offer.key, offer.version]}
     return PackageIndex(index.snapshot, hidden) if hidden else index
+
+
+def _build(stanza: Stanza) -> tuple[str | None, ...]:
+    return stanza.origin, stanza.fields.get("Size"), stanza.fields.get("Installed-Size")
 
 
 def _ranks(sandbox: Sandbox, keys: set[str], files: Mapping[str, str]) -> dict[Offer, Rank]:

@@ -71,7 +71,7 @@ class Context:
         for step in steps or self.package_steps:
             for change in step["install"]:
                 transaction.install[change["name"]] = change["version"]
-                transaction.download_bytes[change["name"]] = change["download_bytes"]
+                transaction.sizes[change["name"]] = change["download_bytes"], change["installed_bytes"]
                 if change["previous"] == change["version"]:
                     transaction.reinstall.add(change["name"])
             transaction.remove += [change["name"] for change in step["remove"]]

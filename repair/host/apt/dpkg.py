@@ -58,6 +58,10 @@ class Stanza:
         )
         return [path for path, flags in rows if obsolete or not flags]
 
+    def number(self, name: str) -> int:
+        value = self.fields.get(name, "")
+        return int(value) if value.isdecimal() else 0
+
     def without(self, *names: str) -> str:
         return "".join(match.group() + "\n" for match in _FIELD.finditer(self.text) if match.group(1) not in names)
 

@@ -5,6 +5,7 @@ import tempfile
 
 from ..package_manager import Manager, Package
 from ..system import disk
+from ..system.failure import Failure
 from . import apt_archive, apt_get, apt_hooks, apt_lists, deb_leftovers, downloads, dpkg, execution, places
 from .database import Database, left_alone
 
@@ -27,6 +28,11 @@ class Apt(Manager):
     def lock_holder(self) -> "int | None":
         return dpkg.lock_holder()
 
+    def require_usual_places(self) -> None:
+        moved = places.moved(places.machines_dump())
+        if moved:
+            raise Failure("apt-files-moved", places.complaint(moved) + " " + places.WAY_OUT)
+
     def packages(self) -> "dict[str, Package]":
         automatic = set()
         for mark in dpkg.stanzas(disk.read_text(places.MARKS)):
@@ -35,7 +41,8 @@ class Apt(Manager):
         packages = {}
         for name, stanza in self.database.read().items():
             if stanza.state != "absent":
-                packages[name] = Package(stanza.version, stanza.state, name in automatic, _size(stanza))
+                size = stanza.number("Installed-Size") * 1024
+                packages[name] = Package(stanza.version, stanza.state, name in automatic, size)
         return packages
 
     def holds(self) -> "set[str]":
@@ -115,8 +122,3 @@ class Apt(Manager):
             elif not should_be_held and name in holds:
                 selections[name] = "install"
         self.database.set_selections(selections)
-
-
-def _size(stanza: dpkg.Stanza) -> int:
-    kibibytes = stanza.fields.get("Installed-Size", "")
-    return int(kibibytes) * 1024 if kibibytes.isdigit() else 0

@@ -6,6 +6,10 @@ import re
 from ..probe.reader import execute
 from ..text import decode
 
+MYPY = False
+if MYPY:
+    from typing import Iterable
+
 DUMP = ["apt-config", "dump"]
 LISTS = "/var/lib/apt/lists"
 MARKS = "/var/lib/apt/extended_states"
@@ -18,30 +22,52 @@ FIXED = {
     "Dir::Etc::Preferences": "/etc/apt/preferences",
     "Dir::Etc::PreferencesParts": "/etc/apt/preferences.d",
 }
-_DIRECTORY = r'\n(Dir(?:::\w+)*) "(.*)";'
+WAY_OUT = "Undo that in /etc/apt/apt.conf or /etc/apt/apt.conf.d, or make the usual directory a link to yours."
+_DIRECTORY = r'\n(Binary::[\w-]+::|)(Dir(?:::\w+)*) "(.*)";'
+_SCOPES = ("binary::apt-get::", "binary::apt::", "")
 
 
 def lists_in(dump: str) -> str:
     """Return the directory of the package lists, given the output of DUMP."""
-    return _path(_directories(dump), "Dir::State::Lists") or LISTS
+    return _path(_directories(dump, _SCOPES[0]), "Dir::State::Lists") or LISTS
 
 
 def machines_lists() -> str:
-    return lists_in(decode(execute(DUMP)[1]))
+    return lists_in(machines_dump())
+
+
+def machines_dump() -> str:
+    return decode(execute(DUMP)[1])
 
 
 def moved(dump: str) -> "list[str]":
-    """Return those of the FIXED settings that lead somewhere else."""
-    directories, found = _directories(dump), []
-    for setting, usual in sorted(FIXED.items()):
-        path = _path(directories, setting) or usual
-        if path != usual and os.path.realpath(path) != os.path.realpath(usual):
-            found.append(setting)
-    return found
+    """Return those of the FIXED settings that lead somewhere else, for any of apt's programs."""
+    found = set()
+    for scope in _SCOPES:
+        directories = _directories(dump, scope)
+        for setting, usual in FIXED.items():
+            path = _path(directories, setting) or usual
+            if path != usual and _place(path) != _place(usual):
+                found.add(setting)
+    return sorted(found)
 
 
-def _directories(dump: str) -> "dict[str, str]":
-    return {name.lower(): value for name, value in re.findall(_DIRECTORY, "\n" + dump)}
+def complaint(settings: "Iterable[str]") -> str:
+    places = " and ".join("{} is not {}".format(setting, FIXED[setting]) for setting in settings)
+    return "stackfix reads and writes apt's files only in their usual places, and here {}.".format(places)
+
+
+def _place(path: str) -> str:
+    """Follow only links to directories: dpkg and apt replace a file, and so any link that stands in its place."""
+    if os.path.isdir(path):
+        return os.path.realpath(path)
+    return os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
+
+
+def _directories(dump: str, scope: str) -> "dict[str, str]":
+    """Return the Dir settings in lower case, with those of one program's `scope` over the general ones."""
+    found = sorted(re.findall(_DIRECTORY, "\n" + dump, re.I))
+    return {name.lower(): value for of, name, value in found if not of or (value and of.lower() == scope)}
 
 
 def _path(directories: "dict[str, str]", setting: str) -> str:

@@ -1,7 +1,7 @@
 """Keeping out the other builds, where several sources have a planned version.
 
 `apt-get install NAME=VERSION` takes the first in the order of the sources, whatever the pins say. The planner chooses
-by the pins, in backends/apt/rival_builds.py, and a run may change those. So its build is known here by its size.
+by the pins, in backends/apt/rival_builds.py, and a run may change those. So its build is known here by its sizes.
 """
 
 import glob
@@ -46,11 +46,14 @@ def drop_unplanned(database: "Database", transaction: "Transaction", sources: "l
     for path, stanzas in contested.items():
         allowed = _allowed_in(database, sources, path, stanzas)
         for name, stanza in stanzas.items():
-            has_planned_size = stanza.fields.get("Size") == str(transaction.download_bytes.get(name))
-            ranks.setdefault(name, {})[path] = name in allowed, has_planned_size
+            ranks.setdefault(name, {})[path] = name in allowed, _sizes(stanza) == transaction.sizes.get(name)
     for path, stanzas in contested.items():
         unwanted = {stanzas[name].text for name in stanzas if ranks[name][path] < max(ranks[name].values())}
         _write(path, [stanza for stanza in dpkg.stanzas(disk.read_text(path)) if stanza.text not in unwanted])
+
+
+def _sizes(stanza: dpkg.Stanza) -> "tuple[int, int]":
+    return stanza.number("Size"), stanza.number("Installed-Size") * 1024
 
 
 def _allowed_in(database: "Database", sources: "list[str]", path: str, stanzas: "dict[str, dpkg.Stanza]") -> "set[str]":

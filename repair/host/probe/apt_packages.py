@@ -1,6 +1,7 @@
 """dpkg's database and apt's indexes: what is slow to read, and so is cached."""
 
 import glob
+import os
 
 from ..apt import places
 from . import addresses, apt_indexes, caching, system
@@ -45,6 +46,8 @@ def _read_packages(reader: Reader, codenames: "frozenset[str]") -> None:
     lists, moved = places.lists_in(dump), places.moved(dump)
     if moved:
         reader.environment["apt-moved"] = " ".join(moved)
+    if os.path.isdir(lists) and not os.access(lists, os.R_OK | os.X_OK):
+        reader.unreadable["apt's package lists"] = "only root may read them"
     reader.may_be_kept = lists == places.LISTS and not moved  # or _PACKAGE_INPUTS lacks some of them
     _unfreed[:] = [apt_indexes.read(reader, status, codenames, lists)]
 

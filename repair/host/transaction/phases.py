@@ -206,6 +206,8 @@ def _continue(entry: "JournalEntry", unfinished: "JournalEntry") -> None:
 
 def _check(context: Context, arguments: "Arguments", resuming: bool) -> bool:
     """Run the preflight checks, and say whether there is anything to do."""
+    if context.plan["manager"]:
+        context.manager.require_usual_places()
     if _uses_manager(context):
         preflight.wait_for_package_manager(context)
     try:

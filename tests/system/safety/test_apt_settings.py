@@ -79,3 +79,28 @@ def test_pins_that_apt_would_not_read_are_not_written_until_the_usual_place_lead
     machine.run("rm -r /etc/apt/preferences.d; ln -s /srv/pins /etc/apt/preferences.d")
     finishes(machine, "apply", "--yes", "--driver", "580")
     assert "Candidate: (none)" in machine.run("apt-cache policy nvidia-utils-535").stdout
+
+
+@pytest.mark.slow
+def test_a_saved_plan_and_unpin_are_refused_once_apt_reads_its_pins_elsewhere(boot):
+    machine = boot(awkward_machine())
+    words = saved(machine, every_step_plan())
+
+    def refusal(*words):
+        machine.write("/etc/apt/apt.conf.d/99site", 'Dir::Etc::PreferencesParts "/srv/pins";\n', 0o600)
+        before = state(machine)
+        code = run(machine, *words, user="admin")["error"]["code"]
+        assert state(machine) == before
+        machine.run("rm /etc/apt/apt.conf.d/99site")
+        return code
+
+    assert refusal(*words) == "apt-files-moved"
+    finishes(machine, *words)
+    assert refusal("unpin", "--yes") == "apt-files-moved"
+
+
+@pytest.mark.slow
+def test_lists_that_only_root_may_read_are_reported_as_unread(boot):
+    machine = boot(awkward_machine())
+    machine.run("chmod 700 /var/lib/apt/lists")
+    assert "apt's package lists" in str(run(machine, "verify", "--no-gpu-test", user="guest")["not_run"])

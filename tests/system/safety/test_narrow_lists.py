@@ -1,5 +1,6 @@
 """apt runs a transaction on a copy of its lists that has only the plan's packages."""
 
+import re
 from dataclasses import replace
 from urllib.parse import quote
 
@@ -107,11 +108,34 @@ def test_a_preferred_source_supplies_a_version_that_an_earlier_one_has_too(boot,
     assert {name.partition("_")[0] for name in machine.run("ls /usr/share/rival").stdout.split()} == installed
     machine.reboot()
     assert run(machine, "plan", "--driver", "580")["steps"] == []
-    assert "Inst " not in machine.apt("--simulate", "dist-upgrade").stdout
+    assert not re.search("Inst |the pins keep", machine.apt("--simulate", "dist-upgrade").output)
 
 
 @pytest.mark.slow
-def test_nor_does_it_where_the_plan_fetches_lists_of_its_own(machine):
+def test_one_rebuilt_package_of_the_same_length_stays_until_its_next_version(boot):
+    machine = boot(ubuntu_machine(NOBLE, "nvidia-driver-535"), [T4])
+    utils = ubuntu.archive(NOBLE).find("nvidia-utils-580")
+    rebuilt = replace(utils, files={**utils.files, "/usr/share/rival": "x" * 1100})
+    assert len(rebuilt.deb()) == len(utils.deb())
+    machine.add_repositories(Repository("z-rival", "rival", "Rival", "Rival", {"": [rebuilt]}))
+    machine.write("/etc/apt/preferences.d/rival", "Package: *\nPin: release o=Rival\nPin-Priority: 600\n")
+    finishes(machine, "apply", "--yes", "--driver", "580")
+    assert machine.exists("/usr/share/rival") and "Inst " not in machine.apt("--simulate", "dist-upgrade").stdout
+    machine.add_repositories(ubuntu.archive(NOBLE).adding(replace(utils, version=utils.version + "+1")))
+    assert f"Candidate: {utils.version}+1" in machine.run("apt-cache policy nvidia-utils-580").stdout
+
+
+@pytest.mark.slow
+def test_a_damaged_list_is_named_without_its_token(machine):
+    machine.run(f"mkdir /srv/t0ken; cp -rL {SITE} /srv/t0ken/site")
+    machine.write(LIST, "deb [trusted=yes] copy:/srv/t0ken/site /\n")
+    machine.run("apt-get update; echo '-----BEGIN PGP SIGNED MESSAGE-----' | tee /var/lib/apt/lists/*t0ken*Release")
+    host = refused(machine, upgrade_plan(), "bad-lists", "--verbose")
+    assert "_..._Release" in str(host["error"]) and "t0ken" not in str(host)
+
+
+@pytest.mark.slow
+def test_a_forbidden_source_supplies_nothing_where_the_plan_fetches_lists_of_its_own(machine):
     rebuilt = monitor("1:2.0", files={"/usr/share/rival": "x" * 5000})
     machine.add_repositories(Repository("a-rival", "a-rival", "Rival", "Rival", {"": [rebuilt]}))
     machine.write("/etc/apt/preferences.d/rival", "Package: *\nPin: release o=Rival\nPin-Priority: -1\n")

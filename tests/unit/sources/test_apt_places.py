@@ -14,6 +14,8 @@ SETTINGS = {
     'Dir::State "/srv/apt";': ["Dir::State::extended_states", "Dir::State::status"],
     'Dir::Etc::SourceParts "/dev/null";': ["Dir::Etc::SourceParts"],
     'Dir::Etc::Preferences "pins"; Dir::State::status "/srv/status";': ["Dir::Etc::Preferences", "Dir::State::status"],
+    'Binary::apt::Dir::Etc::PreferencesParts "/srv/pins";': ["Dir::Etc::PreferencesParts"],
+    'Binary::apt-file::Dir::Etc "/srv";': [],
     'Dir::Etc "srv";': sorted(setting for setting in places.FIXED if "Etc" in setting),
 }
 
@@ -32,3 +34,10 @@ def test_the_lists_are_followed_and_other_moves_are_named(tmp_path, setting, mov
 
 def test_without_an_answer_the_usual_places_stand():
     assert (places.lists_in(""), places.moved("")) == (places.LISTS, [])
+
+
+def test_a_link_to_the_directory_is_accepted_and_one_to_the_file_is_not(tmp_path):
+    (tmp_path / "dpkg").symlink_to("/var/lib/dpkg")
+    (tmp_path / "status").symlink_to("/var/lib/dpkg/status")
+    assert places.moved(f'Dir::State::status "{tmp_path}/dpkg/status";') == []
+    assert places.moved(f'Dir::State::status "{tmp_path}/status";') == ["Dir::State::status"]
