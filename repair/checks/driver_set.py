@@ -197,8 +197,8 @@ def _runfile(machine: Machine) -> Iterator[Finding]:
 
 
 def _missing_libcuda(machine: Machine) -> Iterator[Finding]:
-    for library in machine.driver.libraries:
-        if library.soname.startswith("libcuda.") and library.kind == "driver":
+    for library in machine.driver.own_libraries:
+        if library.soname.startswith("libcuda."):
             if library.is_damaged:
                 message = f"CUDA programs need libcuda.so.1, and its file {library.path} is damaged."
                 remedy = None if library.package else Remedy("No package holds it. Install that driver again.")

@@ -11,15 +11,13 @@ from repair.model.codes import Code
 from repair.model.findings import Finding
 from repair.model.remedy import HostCommand, Remedy
 
-LOCAL = "/usr/local/"
-
 
 def _why_harmful(machine: Machine, library: Library) -> str:
     """Describe a copy of a driver library that programs must not load. Empty for a good one."""
     driver = machine.driver_version
     if library.kind == "stub":
         return "a stub that is only for linking"
-    if library.is_stray and library.version != driver:
+    if library.is_stray and driver and library.version != driver and not _may_be_for_compatibility(machine, library):
         return f"a copy of {library.version} that no package owns, while the driver is {driver}"
     if library.kind != "compat" or not library.version or not driver:
         return ""
@@ -31,6 +29,15 @@ def _why_harmful(machine: Machine, library: Library) -> str:
     if library.version.major != driver.major and any(is_geforce) and not may_have_another:
         return "a compatibility library, which works only on data-centre GPUs"
     return ""
+
+
+def _may_be_for_compatibility(machine: Machine, stray: Library) -> bool:
+    """Say whether it is what NVIDIA's compatibility package has: a later branch's libcuda without NVML."""
+    driver = machine.driver_version
+    if not (stray.version and driver and stray.version.major > driver.major):
+        return False
+    sonames = {library.soname for library in machine.driver.libraries if library.version == stray.version}
+    return sonames == {"libcuda.so.1"} and not any("GeForce" in model.name for model in machine.models)
 
 
 def shadows(machine: Machine) -> list[Library]:
@@ -46,7 +53,8 @@ def shadows(machine: Machine) -> list[Library]:
 
 def can_be_set_aside(library: Library) -> bool:
     """Say whether a plan may remove a stray copy. Another directory may be shared with other machines."""
-    return library.is_stray and library.found_by != USER_PATH and library.listed_as.startswith(LOCAL)
+    is_local = all(path.startswith("/usr/local/") for path in library.stray_files)
+    return library.is_stray and library.found_by != USER_PATH and is_local
 
 
 def not_to_be_touched(machine: Machine, library: Library) -> Finding:

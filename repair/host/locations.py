@@ -62,6 +62,7 @@ LOADER_FILE = "/etc/ld.so.conf.d/stackfix-cuda.conf"
 NOUVEAU_FILE = "/etc/modprobe.d/stackfix-nouveau.conf"
 MODESET_FILE = "/etc/modprobe.d/stackfix-modeset.conf"
 NVLINK_MODULES_FILE = "/etc/modules-load.d/stackfix-nvlink.conf"
+SYSTEM_LIBRARIES = ("/lib", "/usr/lib")
 CUDA_LINK = "/usr/local/cuda"
 # The script that prepares the GPUs for containers and writes their CDI spec, and all that starts it.
 CDI_SCRIPT_FILE = HOOK_DIR + "/cdi-refresh"

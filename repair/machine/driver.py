@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from posixpath import basename, dirname
+from posixpath import dirname
 from typing import Literal
 
 from repair.host.locations import SIGNING_KEYS
 from repair.knowledge.components import PackageKind
-from repair.machine import loader, modprobe
+from repair.machine import loader, modprobe, strays
 from repair.machine.model import DkmsEntry, Driver, Kernel, KeyState, Library, Module, System
 from repair.machine.packages import Packages
 from repair.machine.snapshot import Snapshot
@@ -19,7 +18,6 @@ from repair.versions import Version
 UNINSTALLER = "/usr/bin/nvidia-uninstall"
 _DKMS_SIGNER = re.compile(r"DKMS module signing key|Secure Boot Module Signature key")
 _BAD_HEADER = re.compile("file too short|invalid ELF header")
-_SYSTEMS = ("/lib", "/usr/lib")
 _SIGBUS = 7  # on Linux, whatever the controller runs
 _STACKED = ("nvidia", "nvidia_modeset", "nvidia_uvm", "nvidia_drm", "nvidia_peermem")
 
@@ -34,7 +32,7 @@ def read_driver(snapshot: Snapshot, system: System, kernels: tuple[Kernel, ...],
         libraries = [_in_a_container(library, loaded.version, snapshot) for library in libraries]
     unpackaged = _unpackaged(snapshot, kernels) if owners_known else ()
     if system.platform == "native" and owners_known:
-        libraries = list(_with_strays(libraries, unpackaged))
+        libraries = list(strays.marked(libraries, unpackaged, snapshot))
     asked_a_stray = any(library.is_stray and library.found_by != loader.USER_PATH for library in libraries)
     return Driver(
         loaded=loaded,
@@ -46,6 +44,7 @@ def read_driver(snapshot: Snapshot, system: System, kernels: tuple[Kernel, ...],
         blocked_by=() if system.switched_off_by else tuple(modprobe.whole_nvidia_blacklist(snapshot)),
         libraries=_with_damage(libraries, snapshot),
         unpackaged=unpackaged,
+        strays_are_its_own=strays.are_the_drivers_own(libraries, kernels, packages),
         uninstaller=UNINSTALLER if snapshot.exists(UNINSTALLER) else "",
         dkms=_dkms(snapshot),
         signing_key=key,
@@ -89,29 +88,15 @@ def _users(snapshot: Snapshot, module: str) -> int:
 
 
 def _library(copy: loader.Copy) -> Library:
-    version = Version.find(basename(copy.real).partition(".so")[2])
-    is_a_drivers_version = version is not None and len(version.parts) > 1 and version.major > 1
     return Library(
         soname=copy.soname,
         path=copy.real,
-        version=version if is_a_drivers_version else None,
+        version=loader.driver_release(copy.real),
         kind=_library_kind(copy.real),
         package=copy.owner,
         found_by=copy.found_by,
         listed_as=copy.path,
     )
-
-
-def _with_strays(libraries: list[Library], unpackaged: tuple[str, ...]) -> Iterator[Library]:
-    """Mark the copies that come before the installed one. A file that names no release may be a deliberate shim."""
-    installed = set()
-    for library in libraries:
-        is_a_drivers = library.kind == "driver" and library.version is not None
-        # In the system's own directories, the next driver's packages take the name over.
-        is_installed = bool(library.package) or library.path in unpackaged or library.listed_as.startswith(_SYSTEMS)
-        if is_a_drivers and is_installed and library.found_by != loader.USER_PATH:
-            installed.add(library.soname)
-        yield library._replace(is_stray=is_a_drivers and not is_installed and library.soname not in installed)
 
 
 def _with_damage(libraries: list[Library], snapshot: Snapshot) -> tuple[Library, ...]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from repair.machine.model import ConfigLine
 from repair.machine.snapshot import PathInfo, Snapshot
+from repair.versions import Version
 
 USER_PATH = "LD_LIBRARY_PATH"
 _SIXTY_FOUR_BIT = ("x86_64", "aarch64", "ppc64le")
@@ -55,3 +56,9 @@ def copies(snapshot: Snapshot, name: str) -> Iterator[Copy]:
         info = snapshot.paths.get(path, PathInfo())
         if info.real:
             yield Copy(basename(path), path, info.real, info.owner, found_by)
+
+
+def driver_release(path: str) -> Version | None:
+    """Return the release that the name of one of the driver's libraries states."""
+    version = Version.find(basename(path).partition(".so")[2])
+    return version if version and len(version.parts) > 1 and version.major > 1 else None

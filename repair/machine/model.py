@@ -138,8 +138,12 @@ class Library(NamedTuple):
     """The path that the loader knows it by, before links are followed."""
     is_damaged: bool = False
     """The file is cut short, or is no library. Only the system's first libcuda is tried."""
-    is_stray: bool = False
-    """A driver's file that someone has copied here, where the loader would take it before any package's."""
+    stray_files: tuple[str, ...] = ()
+    """Of a driver's library that someone has copied here, where the loader would take it before any package's."""
+
+    @property
+    def is_stray(self) -> bool:
+        return bool(self.stray_files)
 
 
 class ConfigLine(NamedTuple):
@@ -164,6 +168,7 @@ class Driver(NamedTuple):
     """In the loader's order."""
     unpackaged: tuple[str, ...] = ()
     """Driver files that no package owns: the traces of a .run install."""
+    strays_are_its_own: bool = False
     uninstaller: str = ""
     dkms: tuple[DkmsEntry, ...] = ()
     signing_key: str = ""
@@ -179,10 +184,13 @@ class Driver(NamedTuple):
     """The driver's lines; None where the log may not be read."""
 
     @property
+    def own_libraries(self) -> list[Library]:
+        """The installed driver's, in the loader's order."""
+        return [lib for lib in self.libraries if lib.kind == "driver" and (self.strays_are_its_own or not lib.is_stray)]
+
+    @property
     def library_version(self) -> Version | None:
-        """That of the installed driver. A stray copy counts only where there is no other."""
-        libraries = sorted(self.libraries, key=lambda library: library.is_stray)
-        return next((lib.version for lib in libraries if lib.kind == "driver" and lib.version), None)
+        return next((library.version for library in self.own_libraries if library.version), None)
 
 
 class Toolkit(NamedTuple):

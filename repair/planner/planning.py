@@ -106,8 +106,6 @@ def _with_steps(plan: Plan, assessment: Assessment, backend: Backend, asked: Des
     if moves_on:
         desired = replace(desired, driver=None)
     preconditions.require_driver_for_the_rest(desired, asked)
-    if desired.driver != "none":
-        preconditions.require_no_lasting_stray(now)
     for image in images:
         image_check.require_possible(image, now)
 

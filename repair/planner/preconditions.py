@@ -5,14 +5,12 @@ from __future__ import annotations
 from dataclasses import replace
 
 from repair.backends.registry import SUPPORTED
-from repair.checks import shadowing
 from repair.host.apt import places
-from repair.machine.loader import USER_PATH
 from repair.machine.model import Machine
 from repair.machine.system import READ_ONLY_ROOT
 from repair.model.codes import Code
 from repair.model.desired_state import DesiredState
-from repair.model.errors import FaultRemains, ResolutionError
+from repair.model.errors import ResolutionError
 from repair.model.remedy import HostCommand, Remedy, stackfix
 
 _DRIVER_OWNERS = {
@@ -54,13 +52,6 @@ def require_plannable(machine: Machine, desired: DesiredState) -> None:
     if desired.containers and not (machine.owns_driver or platform == "wsl"):
         message = f"{_who_owns_driver(machine)} The same goes for GPU containers."
         raise ResolutionError(Code.DRIVER_ELSEWHERE, message, Remedy("Plan without --containers."))
-
-
-def require_no_lasting_stray(machine: Machine) -> None:
-    """Raise ResolutionError for a stray libcuda that no plan removes. A search would fit the driver to it instead."""
-    for library in shadowing.shadows(machine):
-        if library.is_stray and library.found_by != USER_PATH and not shadowing.can_be_set_aside(library):
-            raise FaultRemains(shadowing.not_to_be_touched(machine, library))
 
 
 def require_driver_for_the_rest(desired: DesiredState, asked: DesiredState) -> None:

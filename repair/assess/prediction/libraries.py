@@ -21,9 +21,7 @@ def predict_driver(machine: Machine, simulation: Simulation) -> Driver:
     libraries = []
     for library in driver.libraries:
         is_removed = library.package.partition(":")[0] in removed
-        stays = library.path in driver.unpackaged or (
-            library.is_stray and simulation.after.of_kind(PackageKind.LIBCUDA)
-        )
+        stays = library.path in driver.unpackaged or library.is_stray
         is_replaced = changes_libcuda and library.kind == "driver" and not stays
         if not (is_removed or is_replaced):
             libraries.append(library)
@@ -31,7 +29,7 @@ def predict_driver(machine: Machine, simulation: Simulation) -> Driver:
         for package, classification in reversed(simulation.after.of_kind(PackageKind.LIBCUDA)):
             if ":" not in package.name:  # of the machine's own architecture
                 libraries.append(Library("libcuda.so.1", "", classification.version, package=package.name))
-        driver = driver._replace(max_cuda=None)
+        driver = driver._replace(max_cuda=None, strays_are_its_own=False)
 
     is_first_driver = simulation.after.of_kind(*KERNEL_MODULES) and not machine.packages.of_kind(*KERNEL_MODULES)
     if is_first_driver and simulation.blacklists_nouveau:

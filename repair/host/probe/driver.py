@@ -6,7 +6,7 @@ import os
 import re
 import sys
 
-from ..locations import LOADER_FILE, SIGNING_KEYS
+from ..locations import LOADER_FILE, SIGNING_KEYS, SYSTEM_LIBRARIES
 from . import caching, logs, settings
 from .reader import Reader
 
@@ -70,6 +70,9 @@ def _read_libraries(reader: Reader) -> None:
     reader.run("ldconfig", ["ldconfig", "-p"], keep=CACHED_LIBRARIES)
     cached = re.findall(r"=> (/.*)", reader.commands.get("ldconfig", {}).get("output", ""))
     reader.note_with_target(*map(glob.escape, cached))
+    for path in cached:
+        if re.search(r"/lib(cuda|nvidia-ml)\.so\.1$", path) and not path.startswith(SYSTEM_LIBRARIES):
+            reader.note(glob.escape(path[: -len(".1")]) + "*")  # all of a copy that someone has made
     keep = functools.partial(settings.loader_directories, wanted=set(map(os.path.dirname, cached)))
     for path, text in reader.texts("/etc/ld.so.conf", "/etc/ld.so.conf.d/*.conf"):
         if path == LOADER_FILE or keep(text).strip():

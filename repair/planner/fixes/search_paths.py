@@ -163,12 +163,8 @@ def _remove_shadowing(machine: Machine) -> tuple[Machine, list[Step]]:
 
     strays = list(filter(shadowing.can_be_set_aside, found))
     for library in strays:
-        # ldconfig would make the link again, were its file left.
-        paths = tuple(
-            path for path in dict.fromkeys((library.listed_as, library.path)) if path.startswith(shadowing.LOCAL)
-        )
         title = f"Back up and remove {library.listed_as}, a copy from driver {library.version} that no package owns"
-        steps.append(SetAside(title=title, paths=paths))
+        steps.append(SetAside(title=title, paths=library.stray_files))
     shadows = misplaced + strays
     libraries = tuple(library for library in machine.driver.libraries if library not in shadows)
     return replace(machine, driver=machine.driver._replace(libraries=libraries)), steps

@@ -53,14 +53,13 @@ def _remove_runfile_driver(machine: Machine, request: Request) -> tuple[Machine,
         if kernel.module and not kernel.module.package:
             kernel = kernel._replace(module=None)
         kernels.append(kernel)
-    # With no files in the usual places, the installer was given another directory for them.
-    takes_strays = driver.uninstaller and not any(library.path in driver.unpackaged for library in driver.libraries)
+    takes_strays = driver.uninstaller and driver.strays_are_its_own
     libraries = tuple(
         library
         for library in driver.libraries
         if library.path not in driver.unpackaged and not (takes_strays and library.is_stray)
     )
-    driver = driver._replace(unpackaged=(), uninstaller="", libraries=libraries)
+    driver = driver._replace(unpackaged=(), uninstaller="", libraries=libraries, strays_are_its_own=False)
     display = machine.display.without_driver_files()
     return replace(machine, kernels=tuple(kernels), driver=driver, display=display), [step]
 

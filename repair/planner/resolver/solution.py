@@ -77,6 +77,7 @@ def validated_solution(
 
     validation.require_as_requested(now, after, request)
     validation.require_no_losses(now, after, request, goal)
+    validation.require_no_stray(after)
     validation.require_no_fault(after)
     other_modules.require_none_lost(assessment.other_modules, now, after)
     # Last, so that --allow-remove is suggested only where it is all that is missing.

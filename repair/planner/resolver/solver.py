@@ -26,6 +26,7 @@ from repair.planner.resolver.goals import Goal, goals
 from repair.planner.resolver.replace_policy import ReplacePolicy, policies_to_try
 from repair.planner.resolver.request_builder import Attempt, build_attempt
 from repair.planner.resolver.solution import Solution, validated_solution
+from repair.planner.resolver.validation import StrayRemains
 
 MAX_SIMULATIONS = 40
 # When this many drivers fail, the obstacle is seldom the driver, so the next policy or goal gets its turn.
@@ -184,6 +185,8 @@ class _Search:
             solution = validated_solution(
                 assessment, self.solver.backend, attempt, simulation, self.asked, self.holds_kernel
             )
+        except StrayRemains:
+            raise
         except ResolutionError as error:
             self.log.rejected_request(attempt.request, "validation", error.message)
             self.failed[attempt.request, attempt.goal] = error

@@ -6,9 +6,11 @@ The package manager may satisfy a request with something else than was meant, so
 from __future__ import annotations
 
 from repair.backends.base import DriverCandidate, Request, Simulation
+from repair.checks import shadowing
 from repair.checks.driver_set import has_driver
 from repair.checks.suite import fixable_faults
 from repair.knowledge.components import KERNEL_MODULES, LIBRARIES, PackageKind
+from repair.machine.loader import USER_PATH
 from repair.machine.model import Machine
 from repair.model.codes import Code
 from repair.model.desired_state import DesiredState
@@ -19,6 +21,10 @@ from repair.planner.resolver.goals import Goal
 from repair.versions import Version
 
 _UNMANAGED = "which stackfix does not manage"
+
+
+class StrayRemains(FaultRemains):
+    """No further candidate is tried: the driver would be chosen to fit a stray file."""
 
 
 def require_no_unmanaged_change(now: Machine, simulation: Simulation) -> None:
@@ -92,6 +98,13 @@ def require_as_requested(now: Machine, after: Machine, request: Request) -> None
         raise _conflict("Other packages need the display driver.")
     if had_display and not has_display and not request.headless:
         raise _conflict("That would remove the display driver.")
+
+
+def require_no_stray(after: Machine) -> None:
+    """End the search at a stray libcuda that no plan removes."""
+    for library in shadowing.shadows(after):
+        if library.is_stray and library.found_by != USER_PATH:
+            raise StrayRemains(shadowing.not_to_be_touched(after, library))
 
 
 def require_no_fault(after: Machine) -> None:

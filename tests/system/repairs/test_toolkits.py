@@ -109,9 +109,12 @@ def test_a_folder_that_hides_the_drivers_libcuda_is_taken_off_the_loaders_path(b
 
 
 @slow
-def test_a_libcuda_that_was_copied_from_another_driver_is_removed_and_the_driver_stays(boot):
+@pytest.mark.parametrize("copy", ["cp -a", "cp"])
+def test_a_libcuda_that_was_copied_from_another_driver_is_removed_and_the_driver_stays(boot, copy):
     machine = boot(working())
-    unpack(machine, library("/usr/local/lib", "libcuda.so.1", "525.60.13"))
+    for version in ("520.61.05", "525.60.13"):
+        unpack(machine, library("/srv/old", "libcuda.so.1", version))
+    machine.run(f"{copy} /srv/old/* /usr/local/lib; ldconfig")
     assert kinds(repair(machine, "library-shadowed")) == ["set-aside", "refresh-loader"]
     assert "/usr/local" not in machine.run("ldconfig -p | grep libcuda.so.1").stdout
     machine.stackfix("rollback", "--yes")

@@ -7,17 +7,17 @@ import pytest
 from repair.model.desired_state import DesiredState
 from repair.planner.planning import make_plan
 from tests import paper
-from tests.bed.hardware import T4
+from tests.bed.hardware import RTX_4090, T4
 from tests.standins.package import Link
 from tests.standins.system import NOBLE
-from tests.unit.checks.test_real_machines import assert_left_alone, serious
+from tests.unit.checks.test_real_machines import LIB, assert_left_alone, serious
 
 SETTINGS = "/etc/ld.so.conf.d/00-own.conf"
 SHADOWED = {("library-shadowed", "fault")}
 
 
-def working():
-    return paper.ubuntu(NOBLE, [T4]).install("nvidia-driver-535").rebooted()
+def working(gpu=RTX_4090):
+    return paper.ubuntu(NOBLE, [gpu]).install("nvidia-driver-535").rebooted()
 
 
 def with_copy(machine, folder, version, settings=SETTINGS):
@@ -68,3 +68,43 @@ def test_a_copy_on_a_users_own_path_changes_nothing():
     snapshot = replace(snapshot, environment={**snapshot.environment, "LD_LIBRARY_PATH": "/home/me/lib"})
     plan = make_plan(snapshot, DesiredState())
     assert (serious(plan), plan.blocked, plan.steps) == ({("library-shadowed", "warning")}, None, ())
+
+
+def test_a_later_branchs_libcuda_stays_where_the_gpu_can_use_it():
+    assert_left_alone(with_copy(working(T4), "/usr/local/cuda-compat", "580.142"))
+
+
+def test_a_missing_libcuda_behind_a_copy_is_reinstalled_and_not_replaced():
+    owned = working().snapshot().paths_matching(rf"{LIB}/libcuda\.so\..*")
+    plan = with_copy(working().but(files=dict.fromkeys(owned)), "/usr/local/lib", "525.60.13").plan()
+    assert serious(plan) == {*SHADOWED, ("library-missing", "fault")} and set_aside(plan)
+    assert plan.install and not plan.remove and all(change.previous == change.version for change in plan.install)
+
+
+def test_a_copy_is_no_driver():
+    machine = with_copy(working(), "/usr/local/lib", working().plan().now.driver)
+    for without in (
+        machine.execute(machine.plan(driver="none")).rebooted(),
+        with_copy(paper.ubuntu(NOBLE, [T4]), "/opt/a", "525.60.13"),
+    ):
+        plan = without.plan(driver="none")
+        assert (plan.now.driver, plan.blocked, plan.install, plan.remove) == (None, None, (), ())
+
+
+def test_every_release_beside_it_goes_with_it():
+    names = ["libcuda.so.1", "libcuda.so.520.61.05", "libcuda.so.525.60.13"]
+    machine = with_copy(working(), "/usr/local/lib", "525.60.13").write(f"/usr/local/lib/{names[1]}", "x")
+    plan = machine.write("/usr/local/lib/libcuda.so", Link("libcuda.so.1")).plan()
+    assert set_aside(plan) == [f"/usr/local/lib/{name}" for name in ("libcuda.so", *names)]
+
+
+def test_one_that_usr_local_only_links_to_is_not_removed():
+    machine = with_copy(working(), "/usr/local/lib", "525.60.13").write("/opt/libcuda.so.525.60.13", "x")
+    plan = machine.write("/usr/local/lib/libcuda.so.525.60.13", Link("/opt/libcuda.so.525.60.13")).plan()
+    assert (plan.blocked.code, plan.steps) == ("library-shadowed", ())
+
+
+@pytest.mark.parametrize("request_", [{"update": True}, {"driver": "latest"}])
+def test_a_shared_copy_that_stands_in_the_way_of_a_newer_driver_is_named(request_):
+    plan = with_copy(working(), "/shared/lib", working().plan().now.driver).plan(**request_)
+    assert "out of /shared/lib" in str(plan.blocked.remedies[0])
