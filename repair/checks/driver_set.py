@@ -197,7 +197,8 @@ def _runfile(machine: Machine) -> Iterator[Finding]:
 
 
 def _missing_libcuda(machine: Machine) -> Iterator[Finding]:
-    for library in machine.driver.own_libraries:
+    damaged_strays = [library for library in machine.driver.libraries if library.is_stray and library.is_damaged]
+    for library in (*damaged_strays, *machine.driver.own_libraries):
         if library.soname.startswith("libcuda."):
             if library.is_damaged:
                 message = f"CUDA programs need libcuda.so.1, and its file {library.path} is damaged."

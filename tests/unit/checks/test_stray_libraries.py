@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from repair.machine.snapshot import CommandResult
 from repair.model.desired_state import DesiredState
 from repair.planner.planning import make_plan
 from tests import paper
@@ -108,3 +109,9 @@ def test_one_that_usr_local_only_links_to_is_not_removed():
 def test_a_shared_copy_that_stands_in_the_way_of_a_newer_driver_is_named(request_):
     plan = with_copy(working(), "/shared/lib", working().plan().now.driver).plan(**request_)
     assert "out of /shared/lib" in str(plan.blocked.remedies[0])
+
+
+def test_a_damaged_copy_of_the_installed_driver_is_a_fault():
+    snapshot = with_copy(working(), "/usr/local/lib", working().plan().now.driver).snapshot()
+    commands = {**snapshot.commands, "cuDriverGetVersion": CommandResult(status=1, output="file too short")}
+    assert serious(make_plan(replace(snapshot, commands=commands), DesiredState())) == {("library-missing", "fault")}
