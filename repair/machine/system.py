@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import re
-import tempfile
-from pathlib import Path
-
-import distro
+from collections.abc import Mapping
 
 from repair.host.text import decode_settings
 from repair.machine import kernels, switchers
@@ -37,21 +34,23 @@ _IMAGE_SIGNS = {
 READ_ONLY_ROOT = "its root file system is read-only"
 _PASSING_ROOTS = ("nfs", "nfs4", "tmpfs", "ramfs", "rootfs", "squashfs")
 _MAX_OS_RELEASE = 8192
-_WELL_QUOTED_LINE = re.compile(r"""(?m)^[A-Z_]+=(?:"[^"\\\n]*"|'[^'\n]*'|[^\s"'\\]*)(?=\s*$)""")
+_WELL_QUOTED_LINE = re.compile(r"""(?m)^([A-Z_]+)=("[^"\\\n]*"|'[^'\n]*'|[^\s"'\\]*)(?=\s*$)""")
 
 
 def read_system(snapshot: Snapshot) -> System:
-    named = _distribution(snapshot)
-    release = named.os_release_attr("version_id")
-    title = re.sub(r" (GNU/)?Linux$", "", named.name()) if named.id() != "arch" else named.name()
+    named = _os_release(snapshot)
+    own_id = named.get("ID", "").lower().replace(" ", "_")
+    release, title = named.get("VERSION_ID", ""), named.get("NAME", "")
+    if own_id != "arch":
+        title = re.sub(r" (GNU/)?Linux$", "", title)
     gccs = [Version.find(path) for path in snapshot.paths_matching(r"/usr/bin/gcc-[0-9.]+")]
     return System(
-        id=named.id(),
+        id=own_id,
         name=f"{title} {release}".strip() or "an unknown distribution",
         release=release,
-        codename=named.os_release_attr("version_codename") or named.codename().split(" ")[0].lower(),
-        like=tuple(named.like().split()),
-        base_codename=named.os_release_attr("ubuntu_codename") or named.os_release_attr("debian_codename"),
+        codename=_codename(named),
+        like=tuple(named.get("ID_LIKE", "").split()),
+        base_codename=named.get("UBUNTU_CODENAME") or named.get("DEBIAN_CODENAME", ""),
         architecture=snapshot.environment.get("machine", "x86_64"),
         platform=_platform(snapshot),
         dgx=snapshot.exists("/etc/dgx-release"),
@@ -66,16 +65,19 @@ def read_system(snapshot: Snapshot) -> System:
     )
 
 
-def _distribution(snapshot: Snapshot) -> distro.LinuxDistribution:
+def _os_release(snapshot: Snapshot) -> dict[str, str]:
     text = snapshot.text("/etc/os-release") or snapshot.text("/usr/lib/os-release")
-    text = decode_settings(text[:_MAX_OS_RELEASE].encode())
-    lines = _WELL_QUOTED_LINE.findall(text)  # one open quote would make the whole file unreadable
-    with tempfile.TemporaryDirectory() as root:  # distro reads only files
-        Path(root, "etc").mkdir()
-        Path(root, "etc/os-release").write_text("\n".join(lines), encoding="utf-8")
-        named = distro.LinuxDistribution(root_dir=root)
-        named.info()
-    return named
+    lines = _WELL_QUOTED_LINE.findall(decode_settings(text[:_MAX_OS_RELEASE].encode()))
+    return {name: value[1:-1] if value.startswith(('"', "'")) else value for name, value in lines}
+
+
+def _codename(named: Mapping[str, str]) -> str:
+    """Return the release's codename. Old releases have it only in VERSION: "8 (jessie)", "14.04 LTS, Trusty Tahr"."""
+    for field in ("VERSION_CODENAME", "UBUNTU_CODENAME"):
+        if field in named:
+            return named[field]
+    in_version = re.search(r"(?:\(|, *)([A-Za-z]+)", named.get("VERSION", ""))
+    return in_version[1].lower() if in_version else ""
 
 
 def _platform(snapshot: Snapshot) -> Platform:

@@ -52,6 +52,22 @@ def test_the_distribution_is_the_snapshots_and_never_this_machines(os_release, n
     assert (system.name, system.like) == (name, like)
 
 
+@pytest.mark.parametrize(
+    ("os_release", "named"),
+    [
+        ('ID=debian\nVERSION="8 (jessie)"', ("debian", "jessie", "")),
+        ('ID=ubuntu\nVERSION="14.04.6 LTS, Trusty Tahr"', ("ubuntu", "trusty", "")),
+        ('ID=ubuntu\nVERSION="16.04.1 LTS (Xenial Xerus)"\nUBUNTU_CODENAME=xenial', ("ubuntu", "xenial", "xenial")),
+        ("ID=linuxmint\nVERSION_CODENAME=wilma\nUBUNTU_CODENAME='noble'", ("linuxmint", "wilma", "noble")),
+        ('ID=fedora\nVERSION="42 (Workstation Edition)"\nVERSION_CODENAME=""', ("fedora", "", "")),
+        ('ID="ol"\nVERSION="9.4"', ("ol", "", "")),
+    ],
+)
+def test_the_codename_is_found_wherever_a_release_states_it(os_release, named):
+    system = machine({"/etc/os-release": os_release}).system
+    assert (system.id, system.codename, system.base_codename) == named
+
+
 def test_only_display_devices_are_gpus():
     devices = {"01:00.0": ("0x1eb8", "0x030200"), "01:00.1": ("0x10f8", "0x040300"), "07:00.0": ("0x1af1", "0x068000")}
     files = {}

@@ -18,7 +18,7 @@ AS_OLD_PYTHON = "import runpy, sys; sys.version_info = (3, 8, 10); runpy.run_mod
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["-m", "repair", "verify"], "This Python lacks "),
+        (["-m", "repair", "verify", "--example", "--for", "torch"], "This Python lacks "),
         (["-m", "repair", "plan", "--example"], "This Python lacks "),
         (["-c", AS_OLD_PYTHON], "is too old"),
     ],
@@ -28,6 +28,13 @@ def test_a_python_that_cannot_run_it_is_told_what_to_do(arguments, cause):
     assert result.returncode == 3
     assert cause in result.stderr and "pipx install ." in result.stderr and "single file" in result.stderr
     assert "Traceback" not in result.stderr
+
+
+def test_verify_needs_nothing_but_python():
+    command = [sys.executable, "-S", "-m", "repair", "verify", "--example"]
+    result = subprocess.run(command, cwd=CHECKOUT, capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (2, "")
+    assert "[driver-too-old]" in result.stdout
 
 
 @pytest.mark.parametrize(
