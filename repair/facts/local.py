@@ -7,11 +7,12 @@ from collections.abc import Callable, Mapping
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from repair.facts.prefetch import prefetch, reap
+from repair.facts.prefetch import are_cores_short, prefetch, reap
 from repair.model.errors import StackfixError
 
 if TYPE_CHECKING:
     from repair.facts.host_facts import HostFacts
+    from repair.host.probe import caching
     from repair.machine.snapshot import Snapshot
 
 
@@ -21,13 +22,25 @@ def begin_snapshot() -> Callable[[], Snapshot]:
         raise StackfixError(
             "unsupported-system", "stackfix reads only Linux machines. Here, use --snapshot or --example."
         )
-    from repair.facts.cache import own_cache
     from repair.host import probe
 
-    finish = probe.begin_snapshot(own_cache().cached, prefetch)
+    def open_cache() -> caching.Cache:
+        from repair.facts.cache import own_cache
+
+        return own_cache().cached
+
+    finish = probe.begin_snapshot(open_cache, prefetch)
     from repair.machine.snapshot import Snapshot
 
     return lambda: Snapshot.from_json(finish())
+
+
+def probe_fills_the_cores() -> bool:
+    """Say whether cores are short, and the probe has no earlier run's reading of the indexes to go by."""
+    from repair.host.cache import has_entry
+    from repair.host.probe.caching import INDEXES
+
+    return are_cores_short() and not has_entry(INDEXES)
 
 
 def local_snapshot() -> Snapshot:
@@ -70,4 +83,4 @@ def begin_gpu_health() -> Callable[[], dict[str, Any]]:
     """Start reading the GPUs' health in the background. Return a function that waits for the reading."""
     from repair.host.gputest.health import read_health
 
-    return cache(prefetch(read_health))
+    return cache(prefetch(read_health, gives_way=True))

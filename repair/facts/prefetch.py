@@ -64,6 +64,10 @@ def reap() -> None:
             os.waitpid(_ending.pop(), 0)
 
 
+def are_cores_short() -> bool:
+    return (os.cpu_count() or 1) < _PROCESSES
+
+
 def _competes_only_with_its_siblings() -> bool:
     """Say whether cores are short, and otherwise idle. Beside busy jobs, a child that gave way could time out."""
-    return os.getloadavg()[0] < (os.cpu_count() or 1) < _PROCESSES
+    return are_cores_short() and os.getloadavg()[0] < (os.cpu_count() or 1)

@@ -58,9 +58,10 @@ class LocalSource(Source):
     def read(self, *, gpu_test: bool = False, gpu_health: bool = False, journal: bool = False) -> Iterator[HostFacts]:
         finish_snapshot = self._begun or local.begin_snapshot()
         self._begun = None
-        snapshot = finish_snapshot()
-        health = local.begin_gpu_health() if gpu_health or gpu_test else None  # only now, as it may load a module
-        yield local.local_facts(snapshot, gpu_test, health, journal)
+        # Where the probe keeps every core busy, NVML does better beside the checks, which keep only one.
+        snapshot = finish_snapshot() if local.probe_fills_the_cores() else None
+        health = local.begin_gpu_health() if gpu_health or gpu_test else None
+        yield local.local_facts(snapshot or finish_snapshot(), gpu_test, health, journal)
         reap()
 
     def close_rebooted(self, reports: Sequence[Report]) -> PostReboot | None:

@@ -7,7 +7,7 @@ Each function imports what it needs, since the controller imports single modules
 import os
 import time
 
-from . import caching, dpkg, system
+from . import caching, dpkg, running, system
 from .reader import Reader
 
 MYPY = False
@@ -21,22 +21,24 @@ FORMAT = 2
 
 def take_snapshot(cache: "caching.Cache" = caching.no_cache) -> "dict[str, Any]":
     """Read this machine, and return its snapshot as JSON values."""
-    return begin_snapshot(cache, lambda work, is_short: work)()
+    return begin_snapshot(lambda: cache, lambda work, is_short: work)()
 
 
-def begin_snapshot(cache: "caching.Cache", begin: "Callable[[Work, bool], Work]") -> "Work":
+def begin_snapshot(open_cache: "Callable[[], caching.Cache]", begin: "Callable[[Work, bool], Work]") -> "Work":
     """Hand the independent parts of the work to `begin`, and return a function that joins them into a snapshot.
 
     `begin` may start a part in another process, and is told whether another part takes longer. It returns
-    a function that waits for the part's result.
+    a function that waits for the part's result. The caller may start NVML before it waits.
     """
     reader = Reader()
     system.read_os_release(reader)
     manager = _package_manager(reader)
-    longest = [begin(lambda: _apt_packages(cache), False)] if manager == "apt" else []
-    parts = [begin(lambda: _all_but_apt(cache, manager), bool(longest))] + longest
+    parts = [begin(_apt_settings, True)] if manager == "apt" else []  # it needs no cache, which is slow to open
+    running.read(reader)
+    cache = open_cache()
     if manager == "apt":
-        parts.append(begin(_apt_settings, True))
+        parts.append(begin(lambda: _apt_packages(cache), False))
+    parts.insert(0, begin(lambda: _all_but_apt(reader, cache, manager), manager == "apt"))
 
     def finish() -> "dict[str, Any]":
         for part in parts:
@@ -49,6 +51,7 @@ def begin_snapshot(cache: "caching.Cache", begin: "Callable[[Work, bool], Work]"
 def take_quick_snapshot() -> "dict[str, Any]":
     """Read the GPUs, the driver and the toolkits alone. The packages take most of a whole snapshot's time."""
     reader = Reader()
+    running.read(reader)
     _read_stack(reader, caching.no_cache)
     return _snapshot(reader)
 
@@ -86,11 +89,12 @@ def _apt_settings() -> "dict[str, Any]":
     return reader.recorded()
 
 
-def _all_but_apt(cache: "caching.Cache", manager: str) -> "dict[str, Any]":
+def _all_but_apt(so_far: Reader, cache: "caching.Cache", manager: str) -> "dict[str, Any]":
     from .. import plan_inputs
     from . import containers, display
 
     reader = Reader()
+    reader.add(so_far.recorded())
     _read_stack(reader, cache)
     display.read(reader)
     containers.read(reader)

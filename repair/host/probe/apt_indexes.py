@@ -1,6 +1,7 @@
 """The part of apt's indexes that the stack can reach: about a hundredth of them, and enough to plan with."""
 
 import contextlib
+import functools
 import glob
 import os
 import re
@@ -17,7 +18,7 @@ from .reader import Reader
 
 MYPY = False
 if MYPY:
-    from typing import Iterator, Sequence
+    from typing import Callable, Iterator, Sequence
 
 STACK = lazy_re.compile(STACK_NAMES.pattern.encode())
 # Wanted only for the kernels that are installed: each of the thousands of others would bring its own kernel along.
@@ -34,7 +35,8 @@ _FIELDS = lazy_re.compile(
 _MODALIASES = lazy_re.compile(rb"\nModaliases:.*")
 _TESTED = lazy_re.compile(rb"tested\s+up\s+to\s+Linux\s+([0-9]{1,2}\.[0-9]{1,2})")
 _PACKAGE = lazy_re.compile(rb"\nPackage: *(\S+)")
-_PACKAGE_OR_PROVIDES = lazy_re.compile(rb"\nP(?:ackage: *(\S+)|rovides: *(?! |librust-|libghc-)(.+))")
+# A run of dots is matched faster than one of a class.
+_PACKAGE_OR_PROVIDES = lazy_re.compile(rb"\nP(?:ackage: *(.*\S)|rovides: *(?! |librust-|libghc-)(.+))")
 _PROVIDED = lazy_re.compile(rb"(?:^|,) *([^ ,(]+)")
 _DEPENDS = lazy_re.compile(r"\n(?:Pre-)?Depends:(.*(?:\n[ \t].*)*)")
 _NAMES = lazy_re.compile(r"(?:^|[,|])\s*([a-z0-9][a-z0-9.+-]*)")
@@ -61,35 +63,34 @@ class _Index:
         self.text = text_of(path)
         self.kept = {}  # type: dict[int, str]
         # A place inside each stanza, by the package's name and by the names that it provides.
-        self._latest = {}  # type: dict[bytes, int]
-        self._earlier = {}  # type: dict[bytes, list[int]]
+        self._first = {}  # type: dict[bytes, int]
+        self._later = {}  # type: dict[bytes, list[int]]
         self._providers = {}  # type: dict[bytes, list[int]]
-        latest = self._latest
+        note_first = self._first.setdefault
         for match in _PACKAGE.finditer(b"\n" + self.text[: max(0, self.text.find(b"\n"))]):
-            latest[match.group(1)] = 0
+            note_first(match.group(1), 0)
         # This runs sixty thousand times, so a name that has one version gets no list.
         for match in _PACKAGE_OR_PROVIDES.finditer(self.text):
-            name = match.group(1)
+            name, provides = match.groups()
+            place = match.end()
             if name is None:
-                for provided in _PROVIDED.findall(match.group(2)):
-                    self._providers.setdefault(provided, []).append(match.end() - 1)
-                continue
-            if name in latest:
-                self._earlier.setdefault(name, []).append(latest[name])
-            latest[name] = match.end()
+                for provided in _PROVIDED.findall(provides):
+                    self._providers.setdefault(provided, []).append(place - 1)
+            elif note_first(name, place) != place:
+                self._later.setdefault(name, []).append(place)
 
     def offsets(self, name: bytes, with_providers: bool) -> "list[int]":
         """Return a place inside the stanza of each version of a package, and perhaps of each that provides it."""
         found = []  # type: list[int]
-        if name in self._latest:
-            found = self._earlier.get(name, []) + [self._latest[name]]
+        if name in self._first:
+            found = [self._first[name]] + self._later.get(name, [])
         if with_providers and name in self._providers:
             found += self._providers[name]
         return found
 
     def likely_names(self) -> "Iterator[bytes]":
         """Yield the names that may be of the stack, of a kernel or of a tool."""
-        names = b"\n" + b"\n".join(self._latest) + b"\n"
+        names = b"\n" + b"\n".join(self._first) + b"\n"
         yield from _KERNEL_OR_TOOL.findall(names)
         for clue in STACK_CLUES:
             place = names.find(clue)
@@ -137,7 +138,8 @@ def read(reader: Reader, status: str, codenames: "frozenset[str]", lists: str, o
         except OSError as error:
             reader.unreadable["the list of " + _address(name, codenames)] = error.strerror or str(error)
     _keep_reachable([index for _, index in opened], status)
-    reader.indexes = [_described(reader, path, index, codenames) for path, index in opened]
+    release_of = functools.lru_cache()(functools.partial(_release_fields, reader))  # a suite's components share it
+    reader.indexes = [_described(path, index, release_of, codenames) for path, index in opened]
     return opened
 
 
@@ -193,7 +195,19 @@ def _address(name: str, codenames: "frozenset[str]") -> str:
     return hidden_place(unquote(name.replace("_", "/")), codenames)
 
 
-def _described(reader: Reader, path: str, index: _Index, codenames: "frozenset[str]") -> "dict[str, str | int]":
+def _release_fields(reader: Reader, prefix: str) -> str:
+    """Return what pins can ask of the Release file whose path begins so."""
+    for name in ("InRelease", "Release"):
+        raw = reader.raw(prefix + name)
+        if raw is not None:
+            header = decode(raw).split("-----BEGIN PGP SIGNATURE")[0]
+            return "\n".join(_RELEASE_FIELDS.findall("\n" + header))
+    return ""
+
+
+def _described(
+    path: str, index: _Index, release_of: "Callable[[str], str]", codenames: "frozenset[str]"
+) -> "dict[str, str | int]":
     """Return the index as a snapshot holds it."""
     name = os.path.basename(path)
     match = re.match(r"(.*_dists_.+?_)(?:([^_]+)_)binary-([a-z0-9]+)_Packages$", name)
@@ -201,17 +215,10 @@ def _described(reader: Reader, path: str, index: _Index, codenames: "frozenset[s
         prefix, component, architecture = match.groups()
     else:  # a flat repository
         prefix, component, architecture = name[: -len("Packages")], "", ""
-    release = ""
-    for candidate in (os.path.join(os.path.dirname(path), prefix + end) for end in ("InRelease", "Release")):
-        raw = reader.raw(candidate)
-        if raw is not None:
-            header = decode(raw).split("-----BEGIN PGP SIGNATURE")[0]
-            release = "\n".join(_RELEASE_FIELDS.findall("\n" + header))
-            break
     return {
         "site": name.split("_")[0].split(":")[0],
         "address": _address(name, codenames),
-        "release": release,
+        "release": release_of(os.path.join(os.path.dirname(path), prefix)),
         "component": component,
         "architecture": architecture,
         "packages": "".join(index.kept[start] for start in sorted(index.kept)),

@@ -36,7 +36,9 @@ def read(reader: Reader, cache: "Cache") -> None:
     """Record the installed and the available packages. The reader must have the distribution's name already."""
     codenames = addresses.codenames(system.os_release(reader))
     facts = sorted(codenames), apt_indexes.age_days(places.LISTS)
-    caching.remembered(reader, cache, "indexes", _PACKAGE_INPUTS, facts, lambda own: _read_packages(own, codenames))
+    caching.remembered(
+        reader, cache, caching.INDEXES, _PACKAGE_INPUTS, facts, lambda own: _read_packages(own, codenames)
+    )
 
 
 def _read_packages(reader: Reader, codenames: "frozenset[str]") -> None:

@@ -9,6 +9,8 @@ if MYPY:
     # Takes a name, the patterns of the files that some work stands for, its other inputs, and the work.
     Cache = Callable[[str, Iterable[str], str, Callable[[], "tuple[Any, bool]"]], Any]
 
+INDEXES = "indexes"
+
 
 def no_cache(name: str, patterns: "Iterable[str]", facts: str, work: "Callable[[], tuple[Any, bool]]") -> "Any":
     return work()[0]

@@ -75,7 +75,9 @@ def _read_repositories(reader: Reader, installed: "list[Record]", cache: "Cache"
     inputs = [glob.escape(metadata) + "/*/repodata/*"]
     repositories = [(one.name, one.settings, one.address, one.age_days(reader)) for one in enabled]
     facts = repositories, [record.line() for record in installed]
-    caching.remembered(reader, cache, "indexes", inputs, facts, lambda own: dnf_metadata.read(own, enabled, installed))
+    caching.remembered(
+        reader, cache, caching.INDEXES, inputs, facts, lambda own: dnf_metadata.read(own, enabled, installed)
+    )
 
 
 def read_refreshed(reader: Reader, request: "dict[str, Any]", scratch: str) -> "list[str]":

@@ -1,4 +1,4 @@
-"""The driver as it runs: loaded modules, modprobe's settings, the libraries, and traces of the .run installer."""
+"""The driver around its modules: the kernel's log, modprobe's settings, the libraries, and the .run installer."""
 
 import functools
 import glob
@@ -10,7 +10,6 @@ from ..locations import LOADER_FILE, SIGNING_KEYS, SYSTEM_LIBRARIES
 from . import caching, logs, settings
 from .reader import Reader
 
-MODULES = ("nvidia", "nvidia_uvm", "nvidia_modeset", "nvidia_drm", "nvidia_peermem", "nouveau")
 MODPROBE_DIRS = ("/etc/modprobe.d", "/run/modprobe.d", "/lib/modprobe.d", "/usr/lib/modprobe.d")
 LIBRARY_DIRS = ("/usr/lib/*-linux-gnu*", "/usr/lib64", "/usr/lib")
 USER_LIBRARIES = ("/libcuda.so.1", "/libcudnn.so.[0-9]", "/libcudnn.so.[0-9].[05]")
@@ -23,12 +22,7 @@ LIBCUDA_ANSWER = r"^[0-9]+$|(?<=libcuda\.so\.1: )(file too short|invalid ELF hea
 
 
 def read(reader: Reader, cache: "caching.Cache") -> None:
-    reader.read("/proc/driver/nvidia/version", keep=r"^NVRM version: .*? [0-9]{2,3}\.[0-9.]+(?= |$)")
-    reader.read("/proc/driver/nvidia/params", keep=r"^OpenRmEnableUnsupportedGpus: [0-9]+")
-    for module in MODULES:
-        directory = "/sys/module/" + module
-        reader.note(directory, directory + "/holders/*")
-        reader.read_whole(directory + "/version", directory + "/refcnt", directory + "/initstate", directory + "/taint")
+    """The reader must have the loaded modules already."""
     reader.read("/proc/cmdline", keep=settings.boot_options)
     _read_modprobe(reader)
     reader.run("dmesg", ["dmesg"], keep=logs.kernel_log)

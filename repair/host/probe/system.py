@@ -17,7 +17,6 @@ PLATFORM_SIGNS = (
     "/.singularity.d",
     "/run/secrets/kubernetes.io",
     "/dev/dxg",
-    "/dev/nvidia[0-9]*",
     "/run/nvidia/driver/usr",
     "/usr/bin/nvidia-gridd",
     "/usr/bin/nvidia-vgpu-mgr",

@@ -46,10 +46,18 @@ def test_no_child_is_started_beside_a_thread(monkeypatch):
 
 
 def test_the_snapshot_is_the_same_either_way(alone):
-    shared, plain = probe.begin_snapshot(caching.no_cache, prefetch)(), probe.take_snapshot()
+    shared, plain = probe.begin_snapshot(lambda: caching.no_cache, prefetch)(), probe.take_snapshot()
     assert shared["indexes"] == plain["indexes"]
     for part in ("files", "commands", "unreadable"):
         assert shared[part].keys() == plain[part].keys()
+
+
+def test_the_modules_are_read_before_nvml_could_use_them(monkeypatch):
+    users = ["0"]
+    monkeypatch.setattr(probe.running, "read", lambda reader: reader.files.update(refcnt=users[0]))
+    finish = probe.begin_snapshot(lambda: caching.no_cache, lambda work, is_short: work)
+    users[0] = "1"
+    assert finish()["files"]["refcnt"] == "0"
 
 
 @pytest.mark.parametrize(("cores", "load", "step"), [(2, 0.5, 10), (2, 2.0, 0), (4, 0.0, 0), (64, 64.0, 0)])
