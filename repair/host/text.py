@@ -17,6 +17,7 @@ _ADDRESS_PARTS = lazy_re.compile(r"""(://[^/\s]+/)([^\s'"]*?)(""" + _FILE + r"""
 # apt names a list after its address. The copies of a run, and a site's own directory, may lie anywhere.
 _LIST_KINDS = "InRelease|Release|Packages|Sources|Translation-|Contents-|Components-|Commands-|icons-"
 _LIST_NAME = lazy_re.compile(r"(/[^_/\s]*_)[^/\s]+_(?=" + _LIST_KINDS + ")")
+_OTHER_LIST_NAME = lazy_re.compile(r"(/lists/(?:partial/|auxfiles/)?[^_/\s]*_)(?!\.\.\._)[^/\s]+_")
 _EXCERPT = "\n# an excerpt of "
 _OF_THE_WHOLE = lazy_re.compile(_EXCERPT + r"([0-9a-f]{64})\Z")
 
@@ -46,7 +47,7 @@ def without_url_paths(output: str) -> str:
         return host + ".../" + file if path else host + file
 
     cut = _ADDRESS_PARTS.sub(shortened, redact(output))
-    return _LIST_NAME.sub(r"\1..._", cut)
+    return _OTHER_LIST_NAME.sub(r"\1..._", _LIST_NAME.sub(r"\1..._", cut))
 
 
 def _without_secrets(address: str) -> str:

@@ -107,6 +107,8 @@ def test_credentials_are_cut_and_the_lines_stay(address, left):
         ("MergeList /tmp/stackfix-a_b/lists/h_tok_._Packages", "MergeList /tmp/stackfix-a_b/lists/h_..._Packages"),
         ("/srv/apt/h_tok_dists_a_main_i18n_Translation-en.xz", "/srv/apt/h_..._Translation-en.xz"),
         ("/var/lib/apt/lists/h_tok_Packages.diff_Index", "/var/lib/apt/lists/h_..._Packages.diff_Index"),
+        ("/var/lib/apt/lists/h_tok_dists_a_dep11_CID-Index-amd64.gz", "/var/lib/apt/lists/h_..._CID-Index-amd64.gz"),
+        ("/var/lib/apt/lists/auxfiles/h_tok_mirrors.txt", "/var/lib/apt/lists/auxfiles/h_..._mirrors.txt"),
         ("/var/cache/apt/archives/x_1_amd64.deb", "/var/cache/apt/archives/x_1_amd64.deb"),
     ],
 )  # fmt: skip
