@@ -51,6 +51,16 @@ def test_nothing_recognised_exits_1(explain):
     assert "No known error" in out
 
 
+@pytest.mark.parametrize("before", ["", "x" * 95 + " "], ids=["whole", "cut"])
+@pytest.mark.parametrize("form", [(), ("--json",)])
+def test_a_quotation_shows_no_credentials(explain, before, form):
+    address = "https://me:hunter2@mirror.example/Ab3dEf6hIj9kLm2nOp/cuda?key=opensesame"
+    log = f"W: GPG error: {before}{address} InRelease: NO_PUBKEY A4B469963BF863CC"
+    status, out, _ = explain(log, "--no-machine", *form)
+    assert status == 0 and "repo-key" in out
+    assert not any(secret in "".join(out.split()) for secret in ("hunter2", "Ab3dEf6h", "opensesame"))
+
+
 def test_a_log_cannot_steer_the_terminal(explain):
     _, out, _ = explain("CUDA out of memory \x1b]0;owned\x07 \x9b2J \u202e", "--no-machine")
     assert "owned" in out
