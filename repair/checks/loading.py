@@ -46,6 +46,8 @@ def check(machine: Machine) -> Iterator[Finding]:
     driver = machine.driver
     if machine.system.platform == "container":
         yield from _container_libraries(machine)
+    elif machine.system.platform == "native" and machine.system.driver_manager:
+        yield from _managed_elsewhere(machine)
     if not machine.owns_driver or not has_driver(machine) or switched_off_by_prime(machine):
         return
     if driver.blocked_by:
@@ -68,6 +70,21 @@ def _container_libraries(machine: Machine) -> Iterator[Finding]:
         message = f"The host's module is {loaded.version}, and this container has its own libraries of {libraries}."
         remedy = Remedy("Take the driver's packages out of the image.")
         yield Finding(Code.DRIVER_LIBRARY_MISMATCH, "fault", message, remedy=remedy, live=True)
+
+
+def _managed_elsewhere(machine: Machine) -> Iterator[Finding]:
+    """Report a driver that is not ours and does not work. No plan can repair it."""
+    loaded, libraries = machine.driver.loaded, machine.driver.library_version
+    manager = machine.system.driver_manager
+    if loaded is None and machine.host_gpus:
+        remedy = Remedy(f"It belongs to {manager}: repair it there.")
+        yield Finding(Code.DRIVER_NOT_LOADED, "fault", "No NVIDIA module is loaded.", remedy=remedy, live=True)
+    elif loaded and libraries and loaded.version != libraries:
+        message = f"The loaded module is {loaded.version} and the libraries are {libraries}, so new CUDA programs fail."
+        packages = tuple(str(package) for package, _ in machine.packages.of_kind(PackageKind.LIBCUDA))
+        advice = "remove the driver's packages here" if packages else "reboot after an update, or repair it there"
+        remedy = Remedy(f"The driver belongs to {manager}: {advice}.")
+        yield Finding(Code.DRIVER_LIBRARY_MISMATCH, "fault", message, packages, remedy, live=True)
 
 
 def _key_not_enrolled(machine: Machine) -> Finding:

@@ -10,11 +10,14 @@ from typing import NamedTuple
 from repair.host.locations import GRUB_MENU, HELD_KERNEL_FILE, KERNEL_GUARD_FILE
 from repair.machine import modprobe
 from repair.machine.model import Kernel, Machine, Module
+from repair.machine.packages import Packages
 from repair.machine.snapshot import PathInfo, Snapshot
 from repair.versions import ModuleFlavour, Version
 
 RELEASE = r"[0-9][A-Za-z0-9._+~-]{0,63}"
 MAX_KERNELS = 200
+_IMAGES = rf"/boot/vmlinuz-{RELEASE}|/lib/modules/{RELEASE}/vmlinuz"
+_KERNEL_PACKAGE = re.compile(r"linux-image-|(proxmox|pve)-kernel-[0-9]|kernel(-\w+)*-core$|kernel(-uek|-ml|-lt)?$")
 
 
 class OtherModule(NamedTuple):
@@ -55,7 +58,7 @@ def is_backported(release: str) -> bool:
 
 def read_kernels(snapshot: Snapshot) -> tuple[Kernel, ...]:
     running = snapshot.text("/proc/sys/kernel/osrelease")
-    images = snapshot.paths_matching(rf"/boot/vmlinuz-{RELEASE}|/lib/modules/{RELEASE}/vmlinuz")
+    images = snapshot.paths_matching(_IMAGES)
     found = [re.sub(r"^/boot/vmlinuz-|^/lib/modules/|/vmlinuz$", "", path) for path in images]
     bootable = {release for release in found[:MAX_KERNELS] if _has_modules(snapshot, release)}
     held, passed_over = _guards_choice(snapshot, bootable)
@@ -81,6 +84,19 @@ def read_kernels(snapshot: Snapshot) -> tuple[Kernel, ...]:
         )
         kernels.append(kernel)
     return tuple(kernels)
+
+
+def comes_from_outside(snapshot: Snapshot, kernels: Iterable[Kernel], packages: Packages) -> bool:
+    """Say whether this root has no kernel, and cannot build for the one that runs: a microVM, or a bare sandbox.
+
+    Images alone do not tell, since /boot may be closed to users, or not mounted.
+    """
+    running = next((kernel for kernel in kernels if kernel.running), None)
+    if running is None or running.headers or snapshot.paths_matching(_IMAGES):
+        return False
+    if not packages.known:
+        return not running.installed
+    return not any(_KERNEL_PACKAGE.match(package.name) for package in packages.installed)
 
 
 def _has_modules(snapshot: Snapshot, release: str) -> bool:

@@ -56,6 +56,11 @@ class System(NamedTuple):
     """The boot loader takes the newest kernel by itself, and stackfix's guard can keep it on another."""
 
     @property
+    def is_given_its_module(self) -> bool:
+        """Whether others load the module, so that the libraries have to follow it."""
+        return self.platform == "container" or bool(self.driver_manager)
+
+    @property
     def distribution_release(self) -> str:
         """Changes with a release upgrade, and not with a point release: "noble", "rocky-9"."""
         name = self.base_codename or self.codename or f"{self.id}-{self.release.partition('.')[0]}"
@@ -385,7 +390,7 @@ class Machine:
         if self.system.platform in ("wsl", "jetson"):
             return None  # Windows and L4T number their drivers differently
         loaded = self.driver.loaded.version if self.driver.loaded else None
-        if self.system.platform == "container":
+        if self.system.is_given_its_module:
             return loaded or self.driver.library_version
         if self.wants_no_driver:
             loaded = None  # a removed driver's module stays in memory until the reboot

@@ -7,7 +7,7 @@ from repair.machine import hardware, toolkits
 from repair.machine.containers.reading import read_containers
 from repair.machine.display import read_display
 from repair.machine.driver import read_driver
-from repair.machine.kernels import read_kernels
+from repair.machine.kernels import comes_from_outside, read_kernels
 from repair.machine.model import Machine, System
 from repair.machine.packages import Packages
 from repair.machine.snapshot import Snapshot
@@ -22,6 +22,9 @@ def read_machine(snapshot: Snapshot, system: System, packages: Packages) -> Mach
     kernels = read_kernels(snapshot)
     integrated = hardware.read_jetson_gpus(snapshot) if system.platform == "jetson" else ()
     gpus = integrated or hardware.read_gpus(snapshot)
+    may_own_driver = gpus and system.platform == "native" and not system.driver_manager
+    if may_own_driver and comes_from_outside(snapshot, kernels, packages):
+        system = system._replace(driver_manager="the host that supplies this machine's kernel")
     driver = read_driver(snapshot, system, kernels, packages)
     gpus = hardware.with_driver_state(gpus, snapshot, system, driver)
     nvlink5 = hardware.has_nvlink5(snapshot, gpus)
