@@ -1,6 +1,5 @@
 """Text as it may leave a host: decoded, and without credentials."""
 
-import hashlib
 import re
 
 from . import lazy_re
@@ -71,6 +70,8 @@ def fingerprint(text: str) -> str:
 
     An excerpt has the fingerprint of the file that it was taken from.
     """
+    import hashlib  # it loads OpenSSL, which `explain` does without
+
     stated = _OF_THE_WHOLE.search(text)
     return stated.group(1) if stated else hashlib.sha256(redact(text).encode("utf-8", "replace")).hexdigest()
 
