@@ -196,6 +196,8 @@ def choose_fix(code: Code, stated: Remedy | None, now: Situation) -> Remedy:
     if code == Code.WSL_DRIVER and now.circumstances & advice()[code].fix_when.keys():
         return _usual_fix(code, now)  # where Windows gives WSL no GPU, the message's own fix cannot work
     fix = _from_facts(code, now) or stated or _usual_fix(code, now)
+    if now.driver_manager and isinstance(fix.command, StackfixCommand) and "--driver" in fix.command.flags:
+        return Remedy(f"{fix.text}. The driver belongs to {now.driver_manager}: change it there.")
     names_a_toolkit = isinstance(fix.command, StackfixCommand)
     if code == Code.GPU_TOO_NEW and now.models and not names_a_toolkit and (fitting := _toolkits_for(now)):
         return replace(fix, text=f"The first CUDA that has this GPU is {fitting[0]}. {fix.text}")

@@ -9,7 +9,6 @@ from collections import deque
 from collections.abc import Container, Iterable, Iterator
 
 from repair.explain.lines import is_source_code
-from repair.host.text import redact
 
 BLOCK = 1 << 17
 _WHOLE_BLOCKS_AT_END = 2
@@ -128,13 +127,10 @@ def unescape(text: str) -> str:
 
 
 def clean(text: str) -> str:
-    """Return the lines of an unescaped text with single spaces, and without their prefixes and what states nothing.
-
-    Credentials go here too, since a quotation may be cut in the middle of an address.
-    """
+    """Return the lines of an unescaped text with single spaces, and without their prefixes and what states nothing."""
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text)
-    lines = (" ".join(line.split()) for line in redact(_INVISIBLE.sub("", text)).splitlines())
+    lines = (" ".join(line.split()) for line in _INVISIBLE.sub("", text).splitlines())
     bare = (line[prefix.end() :].lstrip() if (prefix := _PREFIX.match(line)) else line for line in lines)
     text = "\n".join(line for line in bare if line and not _BOILERPLATE.match(line) and not is_source_code(line))
     return _NOT_A_STATEMENT.sub("", _LONG_TOKEN.sub(_without_encoded_data, text))

@@ -14,7 +14,10 @@ from itertools import accumulate, product
 from typing import NamedTuple
 
 from repair.explain.glossary import translations
+from repair.host.text import without_url_paths
 
+_ADDRESS = re.compile(r"://(?<!docker://)(?<!file://)(?<!unix://)\S+")
+_LONGEST_ADDRESS = 2000
 _GAPS = {"...": 120, "..": 24, "*": 24}
 _GAP = re.compile(r"(\.\.\.|\.\.|\*)")
 _CHOICE = re.compile(r"\(([^()]*)\)")
@@ -223,4 +226,14 @@ def quote(text: str, start: int, end: int, margin: int = 110) -> str:
     line_start, line_end = text.rfind("\n", low, start), text.find("\n", end, high)
     opening = "..." if line_start < 0 < low else ""
     closing = "..." if line_end < 0 and high < len(text) else ""
-    return opening + " ".join(text[max(line_start, low) : high if line_end < 0 else line_end].split()) + closing
+    low, high = max(line_start, low), high if line_end < 0 else line_end
+    # Only a whole address shows which part of it is secret.
+    for address in _ADDRESS.finditer(text, max(0, low - _LONGEST_ADDRESS), high + _LONGEST_ADDRESS):
+        if address.start() < high and address.end() > low:
+            low, high = min(low, address.start()), max(high, address.end())
+    return opening + as_quoted(text[low:high]) + closing
+
+
+def as_quoted(lines: str) -> str:
+    """Return the lines as one, with only the host and the file of each address: quotations get passed on."""
+    return " ".join(_ADDRESS.sub(lambda address: without_url_paths(address[0]), lines).split())

@@ -63,6 +63,8 @@ class Situation:
     target: Fact[Version] | None = None
     """The architecture that a compiler refused."""
     distro: Fact[str] | None = None
+    driver_manager: str = ""
+    """Who looks after the machine's driver, where no plan may change it."""
     free_bytes: Fact[int] | None = None
     """Of the GPU's memory, when the program failed."""
     figures: Mapping[str, str] = field(default_factory=dict)
@@ -257,5 +259,6 @@ def with_machine(told: Situation, machine: Machine) -> Situation:
         cudnn=told.cudnn or (fact(machine.cudnns[0].version, "cuDNN ") if machine.cudnns and not own else None),
         module=fact(machine.module_flavour, "the module flavour ") or told.module,
         gcc=told.gcc or fact(machine.system.gcc, "gcc "),
+        driver_manager=machine.system.driver_manager,
         circumstances=told.circumstances | {machine.system.platform},
     )

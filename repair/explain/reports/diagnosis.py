@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from repair.explain.advice import advice
 from repair.explain.causes import Cause, Confidence, by_confidence
-from repair.host.text import redact
+from repair.explain.phrases import as_quoted
 from repair.model.codes import Code
 from repair.model.remedy import Remedy
 
@@ -51,7 +51,7 @@ def quoted(lines: Iterable[str]) -> tuple[str, ...]:
     """Return the first few distinct lines, each cut to what a console shows in two rows."""
     found: dict[str, None] = {}
     for line in lines:
-        text = " ".join(redact(line).split())
+        text = as_quoted(line)
         if len(text) > _MAX_EVIDENCE_WIDTH:
             text = text[: _MAX_EVIDENCE_WIDTH - 3] + "..."
         if text:

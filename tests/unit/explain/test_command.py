@@ -51,14 +51,35 @@ def test_nothing_recognised_exits_1(explain):
     assert "No known error" in out
 
 
-@pytest.mark.parametrize("before", ["", "x" * 95 + " "], ids=["whole", "cut"])
-@pytest.mark.parametrize("form", [(), ("--json",)])
-def test_a_quotation_shows_no_credentials(explain, before, form):
-    address = "https://me:hunter2@mirror.example/Ab3dEf6hIj9kLm2nOp/cuda?key=opensesame"
-    log = f"W: GPG error: {before}{address} InRelease: NO_PUBKEY A4B469963BF863CC"
-    status, out, _ = explain(log, "--no-machine", *form)
-    assert status == 0 and "repo-key" in out
-    assert not any(secret in "".join(out.split()) for secret in ("hunter2", "Ab3dEf6h", "opensesame"))
+@pytest.mark.parametrize("gap", [0, 70, 90, 100, 130])
+@pytest.mark.parametrize(
+    "address",
+    [
+        "https://me:hunter2@mirror.example/hunter2/cuda?key=hunter2",
+        "https://mirror.example/t/ab-hunter2-1234/linux-64",
+        "https://me:123/hunter2@mirror.example/a",
+        "postgres://me:hunter2@db:5432/x",
+    ],
+)
+def test_a_quotation_shows_no_credentials_wherever_it_is_cut(explain, address, gap):
+    words = "a " * (gap // 2)
+    log = f"{address} {words}{BAD_PARAM} {words}{address}"
+    status, out, _ = explain(log, "--no-machine", "--json")
+    assert status == 0 and "CUDNN_STATUS_BAD_PARAM" in out and "hunt" not in out and "ter2" not in out
+
+
+def test_an_address_hides_no_error_and_an_images_name_stays(explain):
+    log = "docker://ubuntu:22.04@sha256:12 job,http://svc/v1?x=1,CUDA_ERROR_SYSTEM_DRIVER_MISMATCH"
+    status, out, _ = explain(log, "--no-machine", "--json")
+    assert status == 0 and "driver-library-mismatch" in out and "docker://ubuntu:22.04@sha256:12" in out
+
+
+def test_no_plan_is_suggested_for_a_driver_that_others_manage(explain, tmp_path):
+    guest = paper.ubuntu(NOBLE, [T4]).install("nvidia-driver-570").rebooted().write("/usr/bin/nvidia-gridd", "x")
+    saved = snapshot.save(guest.snapshot(), tmp_path)
+    log = "CUDA 13.0: CUDA driver version is insufficient for CUDA runtime version"
+    _, out, _ = explain(log, "--snapshot", saved, "--json")
+    assert "driver 580 or a later one. The driver belongs to NVIDIA's vGPU software" in out and "--driver" not in out
 
 
 def test_a_log_cannot_steer_the_terminal(explain):
