@@ -44,7 +44,8 @@ def faults_that_stop_jobs(machine: Machine, findings: Iterable[Finding]) -> tupl
 def _driver_serves(machine: Machine) -> bool:
     """Say whether the module is loaded and has every GPU, and programs get the libcuda that goes with it."""
     loaded = machine.driver.loaded
-    if loaded is None or loaded.version != machine.driver_version or shadows(machine):
+    libraries = machine.driver.library_version or machine.driver_version
+    if loaded is None or loaded.version != libraries or shadows(machine):
         return False
     if any(library.is_damaged for library in machine.driver.libraries):
         return False

@@ -13,6 +13,7 @@ from repair.machine.model import Machine, Module
 from repair.model.codes import Code
 from repair.model.findings import Finding
 from repair.model.remedy import Remedy, piped_to_explain
+from repair.versions import Version
 
 ENROLMENT = Remedy(
     'At the next boot, be at the console: choose "Enroll MOK" on the blue screen and give the one-time password.'
@@ -46,7 +47,7 @@ def check(machine: Machine) -> Iterator[Finding]:
     driver = machine.driver
     if machine.system.platform == "container":
         yield from _container_libraries(machine)
-    elif machine.system.platform == "native" and machine.system.driver_manager:
+    elif machine.system.platform == "native" and machine.system.driver_manager and machine.host_gpus:
         yield from _managed_elsewhere(machine)
     if not machine.owns_driver or not has_driver(machine) or switched_off_by_prime(machine):
         return
@@ -74,17 +75,27 @@ def _container_libraries(machine: Machine) -> Iterator[Finding]:
 
 def _managed_elsewhere(machine: Machine) -> Iterator[Finding]:
     """Report a driver that is not ours and does not work. No plan can repair it."""
-    loaded, libraries = machine.driver.loaded, machine.driver.library_version
-    manager = machine.system.driver_manager
-    if loaded is None and machine.host_gpus:
-        remedy = Remedy(f"It belongs to {manager}: repair it there.")
+    driver, owner = machine.driver, f"The driver belongs to {machine.system.driver_manager}"
+    remedy = Remedy(f"{owner}: repair it there.")
+    if driver.loaded is None:
         yield Finding(Code.DRIVER_NOT_LOADED, "fault", "No NVIDIA module is loaded.", remedy=remedy, live=True)
-    elif loaded and libraries and loaded.version != libraries:
-        message = f"The loaded module is {loaded.version} and the libraries are {libraries}, so new CUDA programs fail."
+    elif machine.system.serves_only_guests:
+        return
+    elif not any(library.soname.startswith("libcuda.") for library in driver.libraries):
+        message = "The NVIDIA module is loaded, but the loader finds no libcuda.so.1, which CUDA programs need."
+        yield Finding(Code.LIBRARY_MISSING, "fault", message, remedy=remedy, live=True)
+    elif driver.library_version not in (None, driver.loaded.version):
         packages = tuple(str(package) for package, _ in machine.packages.of_kind(PackageKind.LIBCUDA))
-        advice = "remove the driver's packages here" if packages else "reboot after an update, or repair it there"
-        remedy = Remedy(f"The driver belongs to {manager}: {advice}.")
+        if _reboot_would_fix(machine):
+            remedy = Remedy("The right module is installed: reboot.")
+        elif packages and machine.system.is_given_its_module:
+            remedy = Remedy(f"{owner}: remove the driver's packages here.")
+        message = _mismatch(driver.loaded, driver.library_version)
         yield Finding(Code.DRIVER_LIBRARY_MISMATCH, "fault", message, packages, remedy, live=True)
+
+
+def _mismatch(loaded: Module, libraries: Version | None) -> str:
+    return f"The loaded module is {loaded.version} and the libraries are {libraries}, so new CUDA programs fail."
 
 
 def _key_not_enrolled(machine: Machine) -> Finding:
@@ -125,7 +136,7 @@ def _loaded_module(machine: Machine, loaded: Module) -> Iterator[Finding]:
     """Report a module in memory that has another version or flavour than what is installed."""
     libraries = machine.driver_version
     if libraries and loaded.version != libraries:
-        message = f"The loaded module is {loaded.version} and the libraries are {libraries}, so new CUDA programs fail."
+        message = _mismatch(loaded, libraries)
         finding = Finding(Code.DRIVER_LIBRARY_MISMATCH, "fault", message, ("/sys/module/nvidia/version",), live=True)
         if _reboot_would_fix(machine):
             remedy = Remedy("No package has to change: reload the module when the GPU is idle, or reboot.")

@@ -31,7 +31,7 @@ def read_driver(snapshot: Snapshot, system: System, kernels: tuple[Kernel, ...],
     if system.platform == "container" and loaded and loaded.version:
         libraries = [_in_a_container(library, loaded.version, snapshot) for library in libraries]
     unpackaged = _unpackaged(snapshot, kernels) if owners_known else ()
-    if system.platform == "native" and not system.driver_manager and owners_known:
+    if system.platform == "native" and not system.is_given_its_module and owners_known:
         libraries = list(strays.marked(libraries, unpackaged, snapshot))
     asked_a_stray = any(library.is_stray and library.found_by != loader.USER_PATH for library in libraries)
     return Driver(

@@ -8,6 +8,7 @@ from posixpath import basename
 from typing import NamedTuple
 
 from repair.host.locations import GRUB_MENU, HELD_KERNEL_FILE, KERNEL_GUARD_FILE
+from repair.knowledge.components import KERNEL_MODULES
 from repair.machine import modprobe
 from repair.machine.model import Kernel, Machine, Module
 from repair.machine.packages import Packages
@@ -17,7 +18,7 @@ from repair.versions import ModuleFlavour, Version
 RELEASE = r"[0-9][A-Za-z0-9._+~-]{0,63}"
 MAX_KERNELS = 200
 _IMAGES = rf"/boot/vmlinuz-{RELEASE}|/lib/modules/{RELEASE}/vmlinuz"
-_KERNEL_PACKAGE = re.compile(r"linux-image-|(proxmox|pve)-kernel-[0-9]|kernel(-\w+)*-core$|kernel(-uek|-ml|-lt)?$")
+_KERNEL_PACKAGE = re.compile(r"linux-image-|(proxmox-|pve-)?kernel((-\w+)*-core|-uek|-ml|-lt)?(-[0-9]|$)")
 
 
 class OtherModule(NamedTuple):
@@ -86,16 +87,18 @@ def read_kernels(snapshot: Snapshot) -> tuple[Kernel, ...]:
     return tuple(kernels)
 
 
-def comes_from_outside(snapshot: Snapshot, kernels: Iterable[Kernel], packages: Packages) -> bool:
-    """Say whether this root has no kernel, and cannot build for the one that runs: a microVM, or a bare sandbox.
+def comes_from_outside(snapshot: Snapshot, running: Kernel | None, loaded: Module | None, packages: Packages) -> bool:
+    """Say whether the kernel that runs, and any module in it, are from outside this root: a microVM, or a sandbox.
 
     Images alone do not tell, since /boot may be closed to users, or not mounted.
     """
-    running = next((kernel for kernel in kernels if kernel.running), None)
-    if running is None or running.headers or snapshot.paths_matching(_IMAGES):
+    if running is None or running.headers or running.module or snapshot.paths_matching(_IMAGES):
         return False
     if not packages.known:
         return not running.installed
+    packaged = {member.version for _, member in packages.of_kind(*KERNEL_MODULES)}
+    if packaged and (loaded is None or loaded.version in packaged):
+        return False
     return not any(_KERNEL_PACKAGE.match(package.name) for package in packages.installed)
 
 

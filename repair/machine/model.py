@@ -19,6 +19,8 @@ from repair.versions import ModuleFlavour, Version
 Platform = Literal["native", "wsl", "container", "jetson"]
 KeyState = Literal["enrolled", "requested", "absent", "unknown"]
 
+KERNELS_HOST = "the host that supplies this machine's kernel"
+
 
 class Switcher(NamedTuple):
     """What has a laptop's NVIDIA GPU switched off."""
@@ -45,6 +47,8 @@ class System(NamedTuple):
     """Why changes to this root would not last, if they would not."""
     driver_manager: str = ""
     """Who looks after the driver here, if not the package manager."""
+    serves_only_guests: bool = False
+    """Its GPUs are for pods or virtual machines, which do not use its libraries."""
     secure_boot: bool | None = False
     switched_off_by: Switcher | None = None
     has_gpu_device: bool | None = None
@@ -57,8 +61,8 @@ class System(NamedTuple):
 
     @property
     def is_given_its_module(self) -> bool:
-        """Whether others load the module, so that the libraries have to follow it."""
-        return self.platform == "container" or bool(self.driver_manager)
+        """Whether its host loads the module, so that the libraries have to follow it."""
+        return self.platform == "container" or self.driver_manager == KERNELS_HOST
 
     @property
     def distribution_release(self) -> str:

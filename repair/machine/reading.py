@@ -6,9 +6,9 @@ from repair.host.locations import HOOK_PATTERN
 from repair.machine import hardware, toolkits
 from repair.machine.containers.reading import read_containers
 from repair.machine.display import read_display
-from repair.machine.driver import read_driver
+from repair.machine.driver import loaded_module, read_driver
 from repair.machine.kernels import comes_from_outside, read_kernels
-from repair.machine.model import Machine, System
+from repair.machine.model import KERNELS_HOST, Machine, System
 from repair.machine.packages import Packages
 from repair.machine.snapshot import Snapshot
 from repair.machine.xorg import CONFIG_FILES
@@ -22,9 +22,10 @@ def read_machine(snapshot: Snapshot, system: System, packages: Packages) -> Mach
     kernels = read_kernels(snapshot)
     integrated = hardware.read_jetson_gpus(snapshot) if system.platform == "jetson" else ()
     gpus = integrated or hardware.read_gpus(snapshot)
+    running = next((kernel for kernel in kernels if kernel.running), None)
     may_own_driver = gpus and system.platform == "native" and not system.driver_manager
-    if may_own_driver and comes_from_outside(snapshot, kernels, packages):
-        system = system._replace(driver_manager="the host that supplies this machine's kernel")
+    if may_own_driver and comes_from_outside(snapshot, running, loaded_module(snapshot), packages):
+        system = system._replace(driver_manager=KERNELS_HOST)
     driver = read_driver(snapshot, system, kernels, packages)
     gpus = hardware.with_driver_state(gpus, snapshot, system, driver)
     nvlink5 = hardware.has_nvlink5(snapshot, gpus)

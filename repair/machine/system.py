@@ -18,10 +18,11 @@ _CONTAINER_SIGNS = (
     "/.singularity.d",
     "/run/secrets/kubernetes.io",
 )
+_OPERATORS_DRIVER, _VGPU_HOST = "/run/nvidia/driver/usr", "/usr/bin/nvidia-vgpu-mgr"
 _DRIVER_MANAGERS = {
-    "/run/nvidia/driver/usr": "the GPU Operator's driver container",
+    _OPERATORS_DRIVER: "the GPU Operator's driver container",
     "/usr/bin/nvidia-gridd": "NVIDIA's vGPU software",
-    "/usr/bin/nvidia-vgpu-mgr": "NVIDIA's vGPU software",
+    _VGPU_HOST: "NVIDIA's vGPU software",
 }
 _IMAGE_SIGNS = {
     "/run/ostree-booted": "it boots from an OSTree image",
@@ -56,6 +57,7 @@ def read_system(snapshot: Snapshot) -> System:
         dgx=snapshot.exists("/etc/dgx-release"),
         image_managed=_image_managed(snapshot),
         driver_manager=next((who for sign, who in _DRIVER_MANAGERS.items() if snapshot.exists(sign)), ""),
+        serves_only_guests=any(map(snapshot.exists, (_OPERATORS_DRIVER, _VGPU_HOST))),
         secure_boot=_secure_boot(snapshot),
         switched_off_by=switchers.switched_off_by(snapshot),
         has_gpu_device=_has_gpu_device(snapshot),
