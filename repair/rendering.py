@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from jinja2 import Environment
+    from jinja2 import Environment, Template
 
 
 @cache
@@ -25,6 +25,16 @@ def _environment(brackets: bool) -> Environment:
     return environment.overlay("[%", "%]", "[[", "]]") if brackets else environment
 
 
+def prepare(*templates: str) -> None:
+    """Compile these templates, for a caller that has time now and will render them later."""
+    for template in templates:
+        _compiled(template)
+
+
 def render(template: str, **values: object) -> str:
+    return _compiled(template).render(values)
+
+
+def _compiled(template: str) -> Template:
     """In a playbook's template the tags are square brackets, and the braces are left for Ansible."""
-    return _environment(template.endswith(".yml.j2")).get_template(template).render(values)
+    return _environment(template.endswith(".yml.j2")).get_template(template)

@@ -74,8 +74,15 @@ def is_local(args: argparse.Namespace) -> bool:
     return not args.inventory and not args.snapshot and args.example is None
 
 
+def begin_here(args: argparse.Namespace) -> Source | None:
+    """Start this machine's probe, if it is the host. Unlike a lab, it may be read before the request is checked."""
+    from repair.workflows.sources import LocalSource
+
+    return LocalSource().prefetch() if is_local(args) else None
+
+
 @contextmanager
-def source(args: argparse.Namespace) -> Iterator[Source]:
+def source(args: argparse.Namespace, begun: Source | None = None) -> Iterator[Source]:
     """Yield the hosts that the flags choose. A lab stays open for further queries.
 
     This machine's probe begins at once, so a command does best to import the rest afterwards.
@@ -97,7 +104,7 @@ def source(args: argparse.Namespace) -> Iterator[Source]:
         is_for_people = not args.json and not getattr(args, "output", None)
         yield SnapshotSource(args.snapshot, unique_names=is_for_people)
     else:
-        yield LocalSource().prefetch()
+        yield begun or LocalSource().prefetch()
 
 
 def _example_file(name: str) -> Path:

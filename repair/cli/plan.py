@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING
 from repair.cli import hosts
 from repair.cli.options import add_desired_state_arguments, desired_state_from, require_readable
 from repair.model.errors import EXIT_BAD_INPUT
-from repair.model.remedy import Remedy, stackfix
 
 if TYPE_CHECKING:
     from repair.facts.host_facts import HostError
     from repair.model.plan import Plan
+    from repair.model.remedy import Remedy
 
 BLOCKED, CHANGES_PENDING = 1, 2
 
@@ -30,9 +30,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    this_machine = hosts.begin_here(args)
     desired = desired_state_from(args)
     require_readable(desired.workloads)
-    with hosts.source(args) as source:
+    with hosts.source(args, this_machine) as source:
         from repair.model.plan import Plan
         from repair.workflows.plan import plan
 
@@ -66,7 +67,6 @@ def _print_for_people(
     args: argparse.Namespace, results: list[Plan | HostError], plans: list[Plan], is_single: bool
 ) -> None:
     from repair.terminal import print_lines
-    from repair.views.lab_plan import lab_plan_lines
     from repair.views.plan import file_lines, plan_lines
 
     names = [result.name for result in results]
@@ -77,6 +77,8 @@ def _print_for_people(
     if is_single:
         print_lines(plan_lines(selector.plan(plans[0], names), go_ahead))
     else:
+        from repair.views.lab_plan import lab_plan_lines
+
         print_lines(lab_plan_lines(results, selector, go_ahead))
     if args.show_files:
         print_lines(file_lines(plans))
@@ -95,5 +97,7 @@ def _save(plans: list[Plan], directory: Path, inventory: bool) -> None:
 
 
 def _go_ahead(args: argparse.Namespace) -> Remedy:
+    from repair.model.remedy import Remedy, stackfix
+
     flags = ["--plan", str(args.output)] if args.output else desired_state_from(args).as_flags()
     return Remedy("To go ahead", stackfix("apply", *flags))

@@ -8,16 +8,27 @@ from typing import ClassVar
 from repair.model.package_change import Change
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Step:
+    """All kinds share these three methods, since generating them for each takes a twentieth of a plan's time."""
+
     kind: ClassVar[str]
     title: str
     note: str = ""
     """A consequence that the user should know before saying yes."""
     reversible: bool = True
 
+    def __eq__(self, other: object) -> bool:
+        return type(self) is type(other) and vars(self) == vars(other)
 
-@dataclass(frozen=True, kw_only=True)
+    def __hash__(self) -> int:
+        return hash(tuple(vars(self).values()))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({vars(self)})"
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class FileStep(Step):
     path: str
     before: str | None
@@ -27,14 +38,14 @@ class FileStep(Step):
     """
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class WriteFile(FileStep):
     kind = "write-file"
     content: str
     base64: bool = False
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class WriteFiles(Step):
     """Writes several of stackfix's own files, in this order."""
 
@@ -43,7 +54,7 @@ class WriteFiles(Step):
     contents: tuple[str, ...]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class RunHooks(Step):
     """Runs stackfix's hooks as the package manager would, or undoes what they did once they are gone."""
 
@@ -52,12 +63,11 @@ class RunHooks(Step):
     """The files that they write or remove."""
 
 
-@dataclass(frozen=True, kw_only=True)
 class RemoveFile(FileStep):
     kind = "remove-file"
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class DisableLines(FileStep):
     """Comments lines out, so that the plan never holds the rest of a file that may have credentials in it."""
 
@@ -68,7 +78,7 @@ class DisableLines(FileStep):
     """For each of the lines, any line to put after it: a pin's packages without those of the stack."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ExtendLines(FileStep):
     """Adds words to lines, so that the plan never holds a source's address."""
 
@@ -78,7 +88,7 @@ class ExtendLines(FileStep):
     """For each of the lines, separated by spaces."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class SetAside(Step):
     """Removes files and links that no package owns. They are kept in the backup."""
 
@@ -86,7 +96,7 @@ class SetAside(Step):
     paths: tuple[str, ...]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Download(Step):
     kind = "download"
     packages: tuple[Change, ...]
@@ -94,18 +104,17 @@ class Download(Step):
     """The plan was made against privately refreshed package lists, with the plan's own changes to the sources."""
 
 
-@dataclass(frozen=True, kw_only=True)
 class RefreshLists(Step):
     kind = "refresh-lists"
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ReleaseHolds(Step):
     kind = "release-holds"
     packages: tuple[str, ...]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class KeepPackages(Step):
     """Marks packages as wanted for their own sake, so that autoremove leaves them."""
 
@@ -113,7 +122,7 @@ class KeepPackages(Step):
     packages: tuple[str, ...]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class RunUninstaller(Step):
     """Runs the uninstaller that a .run install of the driver or the toolkit left."""
 
@@ -122,7 +131,7 @@ class RunUninstaller(Step):
     reversible: bool = False
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ChangePackages(Step):
     """One transaction. A package whose `previous` equals its `version` is reinstalled.
 
@@ -146,7 +155,7 @@ class ChangePackages(Step):
     """Configuration files that someone deleted, and that come back."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ReconfigurePackages(Step):
     """Runs the set-up of installed packages again, for the users and units that they have lost."""
 
@@ -155,7 +164,7 @@ class ReconfigurePackages(Step):
     reversible: bool = False
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class RemoveStaleDkms(Step):
     """Removes /var/lib/dkms/MODULE/VERSION, whose source is gone."""
 
@@ -165,7 +174,7 @@ class RemoveStaleDkms(Step):
     reversible: bool = False
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class EnsureModule(Step):
     """Fails unless the kernel ends up with a module of this driver version; has DKMS build it if need be."""
 
@@ -178,7 +187,7 @@ class EnsureModule(Step):
     """For a fallback kernel: a failed build is only reported."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class TrialBuild(Step):
     """Builds the module in a scratch directory, and ends the run if it does not compile."""
 
@@ -194,7 +203,7 @@ class TrialBuild(Step):
     compiler: str = ""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class LinkToolkit(Step):
     """Points /usr/local/cuda at a toolkit, through the alternatives system where that manages it.
 
@@ -205,18 +214,17 @@ class LinkToolkit(Step):
     target: str
 
 
-@dataclass(frozen=True, kw_only=True)
 class RefreshLoader(Step):
     kind = "refresh-loader"
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class RefreshInitramfs(Step):
     kind = "refresh-initramfs"
     kernels: tuple[str, ...]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class AddBootArguments(Step):
     """Blacklists modules on every kernel's command line, beside the blacklists that were there before the change."""
 
@@ -224,7 +232,7 @@ class AddBootArguments(Step):
     arguments: tuple[str, ...]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class RemoveBootArguments(Step):
     """Takes the blacklists of nouveau off the kernel's command line."""
 
@@ -233,12 +241,11 @@ class RemoveBootArguments(Step):
     """The files of GRUB's settings to edit. Without any, grubby changes every boot entry."""
 
 
-@dataclass(frozen=True, kw_only=True)
 class RefreshBootMenu(Step):
     kind = "refresh-boot-menu"
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ReloadModules(Step):
     """Unloads what is loaded and loads what is on disk. A GPU that has become busy means a reboot, not a failure."""
 
@@ -246,7 +253,7 @@ class ReloadModules(Step):
     only_uvm: bool = False
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class PrepareKeyEnrolment(Step):
     """Asks the firmware to offer DKMS's signing key at the next boot, where a person must confirm it."""
 
@@ -254,7 +261,7 @@ class PrepareKeyEnrolment(Step):
     reversible: bool = False
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class EditSettings(FileStep):
     """Changes single keys of a container engine's JSON or TOML, so that the plan never holds the rest of the file.
 
@@ -266,7 +273,7 @@ class EditSettings(FileStep):
     added: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class RefreshCdi(Step):
     """Has stackfix's script generate the CDI spec at `path`, unless the planned driver is not loaded yet."""
 
@@ -274,7 +281,7 @@ class RefreshCdi(Step):
     path: str
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class RestartEngine(Step):
     """Restarts a container engine's daemon, if it is running and its containers are not."""
 
@@ -286,7 +293,7 @@ class RestartEngine(Step):
     """Running containers do not prevent it."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class RestoreSettings(Step):
     """Restores an engine's saved file; or only the keys of these lines, if the file has been edited since."""
 
@@ -296,7 +303,7 @@ class RestoreSettings(Step):
     added: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class RestoreFiles(Step):
     """Restores the saved copies, and removes the files that were not there."""
 
@@ -304,7 +311,7 @@ class RestoreFiles(Step):
     paths: tuple[str, ...]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class EnableLines(Step):
     """Uncomments the lines that the change commented out, and leaves the rest of each file as it is by now."""
 
@@ -312,7 +319,7 @@ class EnableLines(Step):
     paths: tuple[str, ...]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class RestorePackages(ChangePackages):
     """Installs from the saved packages, whatever state the listed ones are in, and restores their configuration."""
 
@@ -321,7 +328,7 @@ class RestorePackages(ChangePackages):
     """Packages of the change that stay as they are, configuration and all."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class RestoreMarks(Step):
     kind = "restore-marks"
     automatic: tuple[str, ...]
@@ -329,21 +336,19 @@ class RestoreMarks(Step):
     held: tuple[str, ...]
 
 
-@dataclass(frozen=True, kw_only=True)
 class RestoreLink(Step):
     """Points /usr/local/cuda where it pointed."""
 
     kind = "restore-link"
 
 
-@dataclass(frozen=True, kw_only=True)
 class RestoreBootArguments(Step):
     """Gives every kernel's command line the blacklisting of nouveau that it had, or none."""
 
     kind = "restore-boot-arguments"
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class RestoreDefaultKernel(Step):
     """Makes `kernel` the boot loader's default again, if one of `kernels`, which came with the change, still is."""
 
@@ -352,7 +357,7 @@ class RestoreDefaultKernel(Step):
     kernels: tuple[str, ...]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ForgetKeys(Step):
     """Removes signing keys from the package manager's database, by their fingerprints."""
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from repair.backends.apt import graph, pins, preferences, solver_errors
+from repair.backends.apt import graph, hooks, pins, preferences, solver_errors
 from repair.backends.apt.families import Families, Family
 from repair.backends.apt.package_index import PackageIndex
 from repair.backends.apt.sandbox import Sandbox
@@ -129,4 +129,7 @@ class Resolution:
         names = {*kept, *_pinned_names(selection.install.values())}
         arguments = _install_arguments(names, selection.remove & index.sound_state.keys())
         unmanaged_holds = frozenset(key for key in index.held if not index.classify(index.installed[key]))
-        return self._sandbox.simulate(index.sound_state, self._preferences, unmanaged_holds, arguments)
+        question = index.sound_state, self._preferences, unmanaged_holds, arguments
+        self._sandbox.begin(*question)
+        hooks.prepare()  # while apt works
+        return self._sandbox.simulate(*question)

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from repair.model import steps
 from repair.model.codes import Code
 from repair.model.errors import StackfixError
 from repair.model.findings import Finding
@@ -54,3 +55,15 @@ def test_a_finding_of_a_later_release_is_left_out():
     stored = plan_to_json(Plan("a", findings=(known, known)))
     stored["findings"][0]["code"] = "not-invented-yet"
     assert plan_from_json(stored).findings == (known,)
+
+
+def test_steps_are_equal_only_in_kind_and_in_every_field():
+    step = steps.RemoveFile(title="t", path="/a", before=None)
+    same = steps.RemoveFile(before=None, path="/a", title="t")
+    others = [
+        steps.RemoveFile(title="t", path="/b", before=None),
+        steps.RefreshLists(title="t"),
+        steps.RefreshLoader(title="t"),
+    ]
+    assert step == same and len({step, same, *others}) == 4
+    assert "RemoveFile" in repr(step) and "'/a'" in repr(step)
