@@ -1,7 +1,8 @@
 """`verify --prometheus`. Debian's promtool and node_exporter judge it in tests/system/monitoring."""
 
 import os
-import signal
+import subprocess
+import sys
 import time
 from dataclasses import replace
 
@@ -72,14 +73,17 @@ def test_a_run_that_fails_as_a_whole_replaces_the_last_result(stackfix, file):
 
 
 @pytest.mark.parametrize(("is_stopped", "exit_code", "code"), [(False, 3, "timed-out"), (True, 143, "interrupted")])
-def test_a_run_that_never_ends_replaces_the_last_result(stackfix, monkeypatch, file, is_stopped, exit_code, code):
-    def hang():
-        if is_stopped:
-            os.kill(os.getppid(), signal.SIGTERM)
-        signal.pause()
-
-    monkeypatch.setattr("repair.facts.local.begin_snapshot", hang)
-    assert stackfix("verify", "--prometheus", file, "--timeout", 60 if is_stopped else 1).exit_code == exit_code
+def test_a_run_that_never_ends_replaces_the_last_result(file, is_stopped, exit_code, code):
+    # In a process of its own: a thread of pytest's would take the signal that the fork has blocked.
+    script = (
+        "import os, signal, repair.cli.main, repair.facts.local\n"
+        f"stop = lambda: {is_stopped} and os.kill(os.getppid(), signal.SIGTERM)\n"
+        "repair.facts.local.begin_snapshot = lambda: stop() or signal.pause()\n"
+        "signal.signal(signal.SIGTERM, signal.SIG_DFL)\n"
+        "repair.cli.main.run_as_program()"
+    )
+    flags = ["--prometheus", file, "--timeout", "60" if is_stopped else "1"]
+    assert subprocess.run([sys.executable, "-c", script, "verify", *flags], capture_output=True).returncode == exit_code
     assert list(series(file.read_text(), "read_error")) == [(code, os.uname().nodename.split(".")[0])]
 
 
