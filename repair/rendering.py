@@ -25,7 +25,7 @@ def _environment(brackets: bool) -> Environment:
     return environment.overlay("[%", "%]", "[[", "]]") if brackets else environment
 
 
-def prepare(*templates: str) -> None:
+def compile_ahead(*templates: str) -> None:
     """Compile these templates, for a caller that has time now and will render them later."""
     for template in templates:
         _compiled(template)

@@ -12,7 +12,7 @@ _QUERY = lazy_re.compile(r"\?[^'\\]*")
 _LONG_DIRECTORY = lazy_re.compile(r"(?<=/)[A-Za-z0-9]{16,}(?![\w.-])")
 _SECRET_SETTING = lazy_re.compile(r"(?im)^([ \t]*(?:proxy_)?(?:password|username)[ \t]*=).*$")
 _FILE = r"""[^/\s'"]+\.(?:deb|rpm|whl|xml)|(?:In)?Release|Packages[.a-z0-9]*"""
-_ADDRESS_PARTS = lazy_re.compile(r"""(://[^/\s]+/)([^\s'"]*?)(""" + _FILE + r"""|)(?=[\s'"]|$)""")
+_ADDRESS_PARTS = lazy_re.compile(r"""(://[^/\s]+/)([^\s'"]*?)((?<=/)(?:""" + _FILE + r""")|)(?=[\s'"]|$)""")
 # apt names a list after its address. The copies of a run, and a site's own directory, may lie anywhere.
 _LIST_KINDS = "InRelease|Release|Packages|Sources|Translation-|Contents-|Components-|Commands-|icons-"
 _LIST_NAME = lazy_re.compile(r"(/[^_/\s]*_)[^/\s]+_(?=" + _LIST_KINDS + ")")

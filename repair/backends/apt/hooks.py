@@ -6,18 +6,17 @@ import re
 from collections.abc import Mapping
 from posixpath import basename
 
-from repair import rendering
 from repair.backends.apt import kernels
 from repair.backends.apt.families import Family
 from repair.backends.apt.stanzas import Stanza
 from repair.host import locations
 from repair.knowledge.components import PackageKind
-from repair.rendering import render
+from repair.rendering import compile_ahead, render
 
 
 def prepare() -> None:
     """Compile the long templates ahead of `files`."""
-    rendering.prepare("kernel-guard.sh.j2", "apt-hook.sh.j2", "apt.conf.j2")
+    compile_ahead("kernel-guard.sh.j2", "apt-hook.sh.j2", "apt.conf.j2")
 
 
 def files(family: Family, state: Mapping[str, Stanza], prebuilt: bool) -> dict[str, str]:
