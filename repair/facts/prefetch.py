@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import atexit
 import gc
 import marshal
 import os
+import signal
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from typing import Any, NoReturn
 
 _NICENESS = 10  # a tenth of the usual share
 _PROCESSES = 4  # the probe's three parts, and their parent
+_INTERRUPTS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_working: set[int] = set()
 _ending: list[int] = []
 
 
@@ -27,27 +31,24 @@ def prefetch(work: Callable[[], Any], gives_way: bool = False) -> Callable[[], A
     if threading.active_count() > 1:  # another thread may hold a lock that the child would wait on for ever
         return work
     read_end, write_end = os.pipe()
+    # An interrupt that met the child too early would make it unwind its parent's stack.
+    blocked_before = signal.pthread_sigmask(signal.SIG_BLOCK, _INTERRUPTS)
     try:
         child = os.fork()
+        if not child:
+            _serve(work, gives_way, read_end, write_end, blocked_before)
+        _working.add(child)
     except OSError:
         os.close(read_end)
-        os.close(write_end)
         return work
-    if not child:
-        try:
-            gc.disable()  # it would touch, and so copy, the memory that the two processes share
-            if gives_way and _competes_only_with_its_siblings():
-                os.nice(_NICENESS)
-            os.close(read_end)
-            with open(write_end, "wb") as pipe:
-                pipe.write(marshal.dumps(work()))
-        finally:
-            os._exit(0)
-    os.close(write_end)
+    finally:
+        os.close(write_end)
+        signal.pthread_sigmask(signal.SIG_SETMASK, blocked_before)
 
     def result() -> Any:
         with open(read_end, "rb") as pipe:
             data = pipe.read()
+        _working.discard(child)
         _ending.append(child)
         try:
             return marshal.loads(data)
@@ -55,6 +56,32 @@ def prefetch(work: Callable[[], Any], gives_way: bool = False) -> Callable[[], A
             return work()
 
     return result
+
+
+def _serve(work: Callable[[], Any], gives_way: bool, read_end: int, write_end: int, blocked: Iterable[int]) -> NoReturn:
+    try:
+        gc.disable()  # it would touch, and so copy, the memory that the two processes share
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
+        if gives_way and _competes_only_with_its_siblings():
+            os.nice(_NICENESS)
+        os.close(read_end)
+        # A child that is stuck in the driver cannot be ended, and must not keep the caller's pipe open.
+        nowhere = os.open(os.devnull, os.O_RDWR)
+        for stream in (0, 1, 2):
+            os.dup2(nowhere, stream)
+        with open(write_end, "wb") as pipe:
+            pipe.write(marshal.dumps(work()))
+    finally:
+        os._exit(0)
+
+
+@atexit.register
+def _abandon() -> None:
+    """End the children whose result is no longer wanted. They are not reaped, so their ids are still theirs."""
+    for child in _working:
+        with suppress(ProcessLookupError):
+            os.kill(child, signal.SIGTERM)
 
 
 def reap() -> None:

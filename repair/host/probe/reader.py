@@ -49,6 +49,9 @@ def start(argv: "list[str]", seconds: int = COMMAND_SECONDS) -> "Callable[[], tu
             process.kill()
             process.wait()
             raise OSError(errno.ETIMEDOUT, "{} gave no answer in {} s".format(argv[0], seconds)) from None
+        except KeyboardInterrupt:
+            process.kill()
+            raise
         return process.returncode, output, errors
 
     return wait

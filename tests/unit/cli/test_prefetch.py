@@ -1,6 +1,10 @@
 import os
+import select
 import signal
+import subprocess
+import sys
 import threading
+from contextlib import suppress
 
 import pytest
 
@@ -30,6 +34,39 @@ def test_an_error_is_raised_where_the_result_is_wanted(alone):
     result = prefetch(lambda: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         result()
+
+
+HUNG_PROBE = """
+import os, signal, sys, repair.cli.main
+from repair.host import probe
+from repair.host.probe.reader import execute
+
+def hang(*arguments):
+    if sys.argv[1] == "deaf":  # as in a driver that does not answer
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    # It prints more than a pipe holds, so the ids come only once the probe is waiting for it.
+    execute(["sh", "-c", 'seq 100000; echo $PPID $$ >"$0"; exec sleep 600', sys.argv[2]], 600)
+
+probe._all_but_apt = hang
+signal.signal(signal.SIGTERM, signal.SIG_DFL)
+sys.exit(repair.cli.main.main(["verify"]))
+"""
+
+
+@pytest.mark.parametrize("child", ["listening", "deaf"])
+def test_a_stopped_command_ends_its_probe_and_leaves_no_one_holding_its_output(tmp_path, child):
+    os.mkfifo(pids := tmp_path / "pids")
+    command = subprocess.Popen([sys.executable, "-c", HUNG_PROBE, child, pids], stdout=-1, stderr=-1)
+    processes = [os.pidfd_open(int(pid)) for pid in pids.read_text().split()]
+    try:
+        command.terminate()
+        assert command.communicate(timeout=30) == (b"", b"") and command.returncode == 143
+        assert child == "deaf" or all(select.select([process], [], [], 30)[0] for process in processes)
+    finally:
+        for process in processes:
+            with suppress(ProcessLookupError):
+                signal.pidfd_send_signal(process, signal.SIGKILL)
+            os.close(process)
 
 
 def test_with_no_room_for_a_child_the_work_is_done_here(alone, monkeypatch):
