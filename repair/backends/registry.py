@@ -9,8 +9,8 @@ from collections.abc import Mapping
 
 from repair.backends.apt import kernels as apt_kernels
 from repair.backends.apt.backend import AptBackend
-from repair.backends.apt.package_index import STATUS
 from repair.backends.base import Backend
+from repair.host.apt.places import STATUS
 from repair.machine.model import System
 from repair.machine.snapshot import Snapshot
 from repair.model.errors import StackfixError

@@ -9,7 +9,8 @@ import pytest
 from repair.backends.apt import stanzas
 from repair.backends.apt.families import Families
 from repair.backends.apt.naming import classify
-from repair.backends.apt.package_index import STATUS, PackageIndex
+from repair.backends.apt.package_index import PackageIndex
+from repair.host.apt.places import STATUS
 from repair.knowledge.components import DRIVER_CORE, PackageKind
 from repair.machine.snapshot import Index, Snapshot
 

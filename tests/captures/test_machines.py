@@ -8,8 +8,9 @@ import pytest
 
 from repair.backends.apt import stanzas
 from repair.backends.apt.naming import classify
-from repair.backends.apt.package_index import STATUS, PackageIndex
+from repair.backends.apt.package_index import PackageIndex
 from repair.checks import driver_set
+from repair.host.apt.places import STATUS
 from repair.knowledge.components import DRIVER_SET, PackageKind
 from repair.machine.model import Machine
 from repair.machine.snapshot import Snapshot, load

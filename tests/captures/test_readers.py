@@ -7,7 +7,8 @@ import pytest
 
 from repair.backends.apt import stanzas
 from repair.backends.apt.naming import classify
-from repair.backends.apt.package_index import STATUS, PackageIndex
+from repair.backends.apt.package_index import PackageIndex
+from repair.host.apt.places import STATUS
 from repair.knowledge import gpus
 from repair.knowledge.components import PackageKind
 from repair.machine.driver import loaded_module

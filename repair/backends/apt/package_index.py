@@ -13,14 +13,13 @@ from repair.backends.apt.naming import classify, upstream
 from repair.backends.apt.stanzas import Stanza
 from repair.backends.apt.version_order import SortKey, sort_key
 from repair.backends.package_index import BaseIndex
-from repair.host.apt.places import FIXED, MARKS
+from repair.host.apt.places import FIXED, MARKS, STATUS
 from repair.host.locations import APT_PIN_FILE
 from repair.knowledge.components import PackageKind
 from repair.machine.packages import Classification, Package, Packages
 from repair.machine.snapshot import Index, Snapshot
 from repair.versions import Version
 
-STATUS = "/var/lib/dpkg/status"
 _DESKTOPS = ("xserver-xorg-core", "xwayland", "gdm3", "sddm", "lightdm", "gnome-shell", "kwin-wayland", "cosmic-comp")
 _NEEDS_UNPACKING = re.compile("half-installed|reinstreq")
 _SETUP_LINE = re.compile(r"(?m)^([^\s:]+):(\S+) (user|unit|edited|deleted) ([\w@./+-]{1,200})$", re.ASCII)

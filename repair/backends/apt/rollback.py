@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from repair.backends.apt import preferences, reverse_depends
-from repair.backends.apt.package_index import STATUS, PackageIndex
+from repair.backends.apt.package_index import PackageIndex
 from repair.backends.reverse_depends import Dependencies
 from repair.backends.rollback import RollbackBackend
+from repair.host.apt.places import STATUS
 from repair.machine.snapshot import Snapshot
 
 

@@ -20,7 +20,7 @@ if MYPY:
     from .database import Database
 
 # Beside the real one, since apt takes its locks in the directory of the status file.
-STATUS_COPY = dpkg.STATUS + ".stackfix"
+STATUS_COPY = places.STATUS + ".stackfix"
 SETTINGS = [
     "APT::Install-Recommends=false",
     "APT::Install-Suggests=false",

@@ -9,13 +9,12 @@ import struct
 
 from ..package_setup import info_path
 from ..system import disk
+from .places import STATUS, UPDATES
 
 MYPY = False
 if MYPY:
     from typing import Container
 
-STATUS = "/var/lib/dpkg/status"
-UPDATES = "/var/lib/dpkg/updates/[0-9]*"
 LOCKS = ("/var/lib/dpkg/lock-frontend", "/var/lib/dpkg/lock", "/var/cache/apt/archives/lock")
 OPTIONS = ["--force-confdef", "--force-confold"]
 _FLOCK = struct.Struct("hhqqi4x")

@@ -13,9 +13,12 @@ if MYPY:
 DUMP = ["apt-config", "dump"]
 LISTS = "/var/lib/apt/lists"
 MARKS = "/var/lib/apt/extended_states"
+STATUS = "/var/lib/dpkg/status"
+# An interrupted dpkg leaves its newest records there, not in the status file.
+UPDATES = "/var/lib/dpkg/updates/[0-9]*"
 # stackfix reads, edits and backs up these only where apt usually has them.
 FIXED = {
-    "Dir::State::status": "/var/lib/dpkg/status",
+    "Dir::State::status": STATUS,
     "Dir::State::extended_states": MARKS,
     "Dir::Etc::SourceList": "/etc/apt/sources.list",
     "Dir::Etc::SourceParts": "/etc/apt/sources.list.d",

@@ -7,6 +7,7 @@ Each function imports what it needs, since the controller imports single modules
 import os
 import time
 
+from ..apt import places
 from . import caching, dpkg, running, system
 from .reader import Reader
 
@@ -67,7 +68,7 @@ def _package_manager(reader: Reader) -> str:
 
         if rpmdb.is_present():
             return "dnf"
-    return "apt" if os.path.exists(dpkg.STATUS) and os.path.exists("/usr/bin/apt-get") else ""
+    return "apt" if os.path.exists(places.STATUS) and os.path.exists("/usr/bin/apt-get") else ""
 
 
 def _apt_packages(cache: "caching.Cache") -> "dict[str, Any]":

@@ -4,9 +4,9 @@ import functools
 
 from .. import lazy_re
 from ..apt.apt_view import SOURCES
+from ..apt.places import STATUS
 from ..locations import APT_PIN_FILE
 from . import addresses, apt_files, apt_keys, apt_setup, system
-from .dpkg import STATUS
 from .reader import Reader
 
 _PINNED_FOR = lazy_re.compile(r"(?m)^# Format 2, for ([\w.-]{1,60})\.$")

@@ -5,7 +5,6 @@ import os
 
 from ..apt import places
 from . import addresses, apt_indexes, caching, system
-from .dpkg import STATUS
 from .reader import Reader
 
 MYPY = False
@@ -14,12 +13,10 @@ if MYPY:
 
 SETTINGS = r'^APT::(Architectures?|Default-Release|Install-Recommends)(::)? "[^"]*";'
 MARKS = r"^(Package|Architecture|Auto-Installed): \S+|^$"
-# An interrupted dpkg leaves its newest records there, not in the status file.
-_UPDATES = "/var/lib/dpkg/updates/[0-9]*"
 # What decides which packages and lists there are, and which part of the lists is kept.
 _PACKAGE_INPUTS = (
-    STATUS,
-    _UPDATES,
+    places.STATUS,
+    places.UPDATES,
     places.MARKS,
     places.LISTS + "/*",
     "/etc/apt/*",
@@ -56,7 +53,7 @@ def _read_packages(reader: Reader, codenames: "frozenset[str]") -> None:
 
 def read_database(reader: Reader) -> str:
     """Record dpkg's database, cut down to the fields that planning reads, and return it."""
-    for path in [STATUS] + sorted(glob.glob(_UPDATES)):
+    for path in [places.STATUS] + sorted(glob.glob(places.UPDATES)):
         raw = reader.raw(path)
         if raw is not None:
             reader.files[path] = "".join(map(apt_indexes.trimmed, raw.split(b"\n\n")))

@@ -9,7 +9,6 @@ from ..stack_names import STACK_NAMES
 from ..text import decode
 from .reader import Reader, execute
 
-STATUS = "/var/lib/dpkg/status"
 LOCKS = ("/var/lib/dpkg/lock-frontend", "/var/lib/dpkg/lock")
 # The paths whose owner tells a package from a .run install.
 OWNED = lazy_re.compile(r"/(lib(cuda|nvidia-ml|cudnn|cudart)\.so[^/]*|nvidia[^/]*\.ko[^/]*|nvcc|[^/]*\.conf)$")
