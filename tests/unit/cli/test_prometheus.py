@@ -77,7 +77,7 @@ def test_a_run_that_never_ends_replaces_the_last_result(file, is_stopped, exit_c
     # In a process of its own: a thread of pytest's would take the signal that the fork has blocked.
     script = (
         "import os, signal, repair.cli.main, repair.facts.local\n"
-        f"stop = lambda: {is_stopped} and os.kill(os.getppid(), signal.SIGTERM)\n"
+        f"stop = lambda command=os.getpid(): {is_stopped} and os.kill(command, signal.SIGTERM)\n"
         "repair.facts.local.begin_snapshot = lambda: stop() or signal.pause()\n"
         "signal.signal(signal.SIGTERM, signal.SIG_DFL)\n"
         "repair.cli.main.run_as_program()"

@@ -83,12 +83,12 @@ def test_only_the_config_file_that_ansible_reads_counts(tmp_path, monkeypatch):
 def test_a_plan_that_a_signal_ends_leaves_no_files(tmp_path, prefix, name, status):
     (tmp_path / "bin").mkdir()
     (tmp_path / "tmp").mkdir()
-    # Twice, as `timeout` does it, and while a simulation's directory is there.
-    script = f'#!/bin/sh\nkill -{name} $PPID; kill -{name} $PPID\nexec /usr/bin/apt-get "$@"\n'
+    # Twice, as `timeout` does it, and while a simulation's directory is there. Not $PPID: an orphan's is init.
+    script = f'#!/bin/sh\nread id <{tmp_path}/id\nkill -{name} $id; kill -{name} $id\nexec /usr/bin/apt-get "$@"\n'
     (tmp_path / "bin/apt-get").write_text(script)
     (tmp_path / "bin/apt-get").chmod(0o755)
     settings = f"TMPDIR={tmp_path}/tmp XDG_CACHE_HOME={tmp_path} PATH={tmp_path}/bin:$PATH"
-    result = shell(f"{settings} env --default-signal {prefix} {STACKFIX} plan --example", tmp_path)
+    result = shell(f"echo $$ >id; {settings} exec env --default-signal {prefix} {STACKFIX} plan --example", tmp_path)
     assert (result.returncode, result.stderr, os.listdir(tmp_path / "tmp")) == (status, "", [])
 
 
