@@ -15,7 +15,15 @@ IMPORT_ALL_AND_PROBE = f"""
 import importlib, json, pkgutil, sys
 sys.path.insert(0, "{CHECKOUT_INSIDE}")
 import repair.host
-for _, name, _ in pkgutil.walk_packages(repair.host.__path__, "repair.host.", onerror=importlib.import_module):
+found = pkgutil.walk_packages(repair.host.__path__, "repair.host.", onerror=importlib.import_module)
+names = [name for _, name, _ in found]
+# Each as the first: whether Python 3.4 gets through a circle of imports depends on where it enters.
+for name in names:
+    for loaded in [loaded for loaded in sys.modules if loaded.startswith("repair.host.")]:
+        vars(repair.host).pop(loaded.split(".")[2], None)
+        del sys.modules[loaded]
+    importlib.import_module(name)
+for name in names:
     importlib.import_module(name)
 foreign = [name for name in sys.modules if name.startswith("repair.") and not name.startswith("repair.host")]
 print(json.dumps([sys.version_info[:2], foreign, repair.host.probe.take_snapshot()]))

@@ -7,7 +7,6 @@ Each function imports what it needs, since the controller imports single modules
 import os
 import time
 
-from ..apt import places
 from . import caching, dpkg, running, system
 from .reader import Reader
 
@@ -63,6 +62,8 @@ def _snapshot(reader: Reader) -> "dict[str, Any]":
 
 
 def _package_manager(reader: Reader) -> str:
+    from ..apt import places
+
     if system.is_like_fedora(reader):  # Debian has a dnf too, for building images
         from ..dnf import rpmdb
 
