@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import sys
 from functools import cache
 
 import pytest
@@ -16,6 +17,7 @@ from tests.bed.ubuntu import ubuntu_machine
 from tests.standins.system import NOBLE
 
 FORMAT_1 = "305714d"
+ITS_OWN_DEPENDENCIES = ("distro>=1.8",)  # those that the checkout's environment lacks
 SWITCH = ("--driver", "570")
 slow = pytest.mark.slow
 
@@ -25,8 +27,9 @@ def _source():
     def export(folder):
         sh("git", "-C", CHECKOUT, "archive", "--output", folder / "source.tar", FORMAT_1, "repair")
         sh("tar", "-xf", folder / "source.tar", "-C", folder)
+        sh(sys.executable, "-m", "pip", "install", "--no-compile", f"--target={folder}", *ITS_OWN_DEPENDENCIES)
 
-    return inside(cached("released", FORMAT_1, export))
+    return inside(cached("released", (FORMAT_1, ITS_OWN_DEPENDENCIES), export))
 
 
 def released(machine, *arguments):
