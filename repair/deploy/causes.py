@@ -64,7 +64,8 @@ def cause_of(event: Event) -> Cause:
         return Cause("not-root", f"Could not become root: {said[:600]}")
     if event.status == "unreachable":
         return Cause("unreachable", _ssh_message(said))
-    return Cause("ansible-failed", said[:600])
+    # A traceback names its cause last.
+    return Cause("ansible-failed", said if len(said) <= 600 else f"{said[:200]} ... {said[-400:]}")
 
 
 def _ssh_message(said: str) -> str:

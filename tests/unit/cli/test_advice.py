@@ -260,3 +260,9 @@ def test_an_error_is_folded_for_a_terminal():
 def test_asking_for_no_driver_where_there_is_none_says_what_apply_would_do():
     plan = Plan("a", findings=(Finding(Code.DRIVER_NOT_LOADED, "fault", "No driver."),), asked={"driver": "none"})
     assert words(plan_lines(plan)).endswith("remembers that none is wanted.")
+
+
+def test_a_long_traceback_from_a_host_keeps_its_last_line():
+    said = "Traceback (most recent call last):\n" + '  File "a.py", line 1, in b\n' * 60 + "MemoryError"
+    message = cause_of(Event(host="a", task="t", status="failed", result={"msg": said})).message
+    assert (message[:9], message[-11:], len(message)) == ("Traceback", "MemoryError", 605)
