@@ -64,6 +64,7 @@ def machine(monkeypatch, tmp_path):
         return {host: Event(host, "", "ok") for host in hosts}
 
     replacements = {
+        "workflows.sources.LocalSource.prefetch": lambda source: source,
         "workflows.sources.LocalSource.read": read,
         "lab.hosts.Lab.read": read,
         "cli.lab_change.opened": lambda args: nullcontext(lab),
