@@ -1,5 +1,6 @@
 """Unit tests cannot change this machine: any process that could is refused before it starts."""
 
+import gc
 import os
 import sys
 import threading
@@ -48,6 +49,7 @@ def refuse_changes(event, arguments):
 
 
 sys.addaudithook(refuse_changes)
+gc.set_threshold(100_000)  # as the program does; the default spends a noticeable share of the suite collecting
 
 
 @pytest.fixture(autouse=True)
